@@ -1,5 +1,6 @@
-"""Files of every format version open whole. Beside each lie the draws of its extension."""
+"""Files of every format version open whole, and carry on as they did when they were written."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +12,40 @@ from tests.storage import samples
 
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("version_*/*.npz"))
+every_file = pytest.mark.parametrize("path", FILES, ids=lambda x: f"{x.parent.name}/{x.stem}")
 
 
 def test_every_version_has_files_from_both_engines():
     for version in range(1, VERSION + 1):
-        engines = {sb.load(path).engine for path in HERE.glob(f"version_{version}/*.npz")}
-        assert engines == {"array", "fused"}
+        paths = list(HERE.glob(f"version_{version}/*.npz"))
+        assert {sb.load(path).engine for path in paths} == {"array", "fused"}
+        assert {int(np.load(path)["sgdbayes_format"]) for path in paths} == {version}
+    assert {path.stem for path in paths} == set(samples.CASES)
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_it_loads_and_carries_on(path):
-    run = sb.load(path, **(samples.functions() if "functions" in path.stem else {}))
+@every_file
+def test_it_opens_whole(path):
+    run, (target, sampler, options) = samples.load(path), samples.CASES[path.stem]
     expected = np.load(path.with_suffix(".npy"))
     np.testing.assert_array_equal(run.draws, expected[:, : -samples.MORE], strict=True)
-    assert run.names == (("x", "scale") if "hmc" in path.stem else ("theta[0]", "theta[1]"))
-    assert run.seed == 2**70 + 1
+    assert (run.names, run.seed) == (target.names, samples.SEED)
+    assert (run.warmup, run.thin) == (options.get("warmup", 2), options.get("thin", 1))
+    assert type(run.sampler) is type(sampler)
+    assert run.sampler == sampler or sampler == sb.HMC()
+    assert repr(run.target) == repr(target)
+    function = "drift" if isinstance(target, sb.Diffusion) else "log_prob"
+    np.testing.assert_allclose(*(getattr(x, function)(run.draws) for x in (run.target, target)))
+
+
+@every_file
+def test_it_carries_on_to_the_same_draws_even_if_saved_again(path, tmp_path):
+    run, expected = samples.load(path), np.load(path.with_suffix(".npy"))
+    counts = json.loads(path.with_name("statistics.json").read_text())[path.stem]
     if run.engine == "fused":
         pytest.importorskip("llvmlite")
-    np.testing.assert_allclose(run.extend(samples.MORE).draws, expected, rtol=0, atol=1e-7)
+    run.save(tmp_path / path.name)
+    for each in (run, samples.load(tmp_path / path.name)):
+        longer = each.extend(samples.MORE)
+        rounding = 1e-5 if expected.dtype == np.float32 else 1e-7  # processors differ
+        np.testing.assert_allclose(longer.draws, expected, rtol=0, atol=rounding)
+        assert samples.statistics(longer) == counts
