@@ -12,7 +12,7 @@ import sgdbayes as sb
 from benchmarks.workloads import Workload
 from sgdbayes.engine.choice import choose_engine
 from sgdbayes.engine.devices import namespace
-from sgdbayes.engine.fused.cpu import threads
+from sgdbayes.engine.fused.llvm.cpu import threads
 
 Runner = Callable[[int], Any]  # from a seed to the last positions, on the host
 Device = Literal["cpu", "gpu"]
@@ -41,7 +41,7 @@ class Ours(NamedTuple):
     def engine(self, workload: Workload, steps: int) -> str:
         """The engine that such a run would get."""
         run = namespace(self.device, "float64"), workload.target, workload.sampler, workload.chains
-        return choose_engine(self.name, self.device, *run, steps, seed=0).name
+        return choose_engine(self.name, *run, steps, seed=0).name
 
 
 class Peer(NamedTuple):

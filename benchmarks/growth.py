@@ -10,7 +10,7 @@ import numpy as np
 import sgdbayes as sb
 from benchmarks.measure import in_new_process, peak_megabytes
 from benchmarks.tables import heading, row
-from sgdbayes.noise.batching import Batching
+from sgdbayes.targets.batches import Batching
 
 Engine = Literal["array", "fused"]
 ROWS, DIM, CHAINS, BATCH, RATE = 20_000, 10, 64, 50, 0.05

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.contenders import Device, Ours, load_jax
 from benchmarks.measure import cold, lengthen, race
 from benchmarks.workloads import WORKLOADS, Workload
-from sgdbayes.engine.fused import cpu
+from sgdbayes.engine.fused.llvm import cpu
 
 
 def row(*cells: object) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 import sgdbayes as sb
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 
 BATCH_SIZE = 32
 LEAPFROG_STEPS = 16

@@ -21,7 +21,7 @@ from benchmarks.posteriors.models import (
     Regression,
     Schools,
 )
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 
 VARIABLE = "SGDBAYES_POSTERIORDB"
 FLAT = np.inf

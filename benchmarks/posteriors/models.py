@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 
 
 class Model(Protocol):

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.contenders import load_jax
 from benchmarks.posteriors.models import Model
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 
 
 class Nuts(NamedTuple):

@@ -13,7 +13,7 @@ from benchmarks.contenders import load_jax
 from benchmarks.posteriors.collection import MODELS, Posterior, load
 from benchmarks.posteriors.nuts import Nuts
 from benchmarks.tables import heading, rounded, row
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 from sgdbayes.diagnostics.estimates import estimate
 
 CHAINS, WARMUP, DRAWS = 64, 1000, 1000

@@ -1,6 +1,15 @@
-"""The failures that a caller may want to catch by name."""
+"""The failures and warnings that a caller may want to catch by name."""
 
+import inspect
 import math
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+RUNAWAY = 1e15  # growth at which a chain's first step would be lost to rounding
 
 
 class UnstableError(ValueError):
@@ -50,7 +59,35 @@ class ShortSeriesWarning(UserWarning):
     """A series is too short, for its memory, to tell its long-run covariance."""
 
 
+def chains_where(flags: ArrayLike) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(flags).tolist())
+
+
 def name_chains(chains: tuple[int, ...]) -> str:
     """Name the first of some chains and count the rest: "chain 3 (and 5 more)"."""
     others = f" (and {len(chains) - 1} more)" if len(chains) > 1 else ""
     return f"chain {chains[0]}{others}"
+
+
+class PrecisionWarning(UserWarning):
+    """Rounding is large enough to spoil the result; usually, ``dtype="float32"`` is too coarse."""
+
+
+class UnstorableError(Exception):
+    """Its text names what a file cannot hold."""
+
+
+def warn_of_rounding(message: str) -> None:
+    """Warn at the caller's own line, however deep in the library this is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("sgdbayes."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PrecisionWarning, stacklevel=level)
+
+
+def optional(module: str, remedy: str) -> Any:
+    """Import what the library does not require, or say how to get it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(remedy) from error

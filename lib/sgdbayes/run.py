@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdbayes.arrays import Array, Floats, to_host
-from sgdbayes.samplers.base import Sampler, Verdict
+from sgdbayes.core.namespace import Array, Floats, to_host
+from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.base import Target
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ class Checkpoint(NamedTuple):
     """All that an engine needs to carry on. Saved runs hold it, so it is part of their format."""
 
     steps: int
-    counts: Array  # for each chain, each event of `Verdict` after warm-up
-    state: Any  # the engine's own, in dicts, lists, tuples, numbers and arrays
+    totals: dict[str, Array]  # for each chain, each statistic summed over the steps after warm-up
+    state: Any  # in dicts, lists, tuples, numbers and arrays; `storage/files.py` lists its parts
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -77,26 +77,41 @@ class Run:
         draws: int = self.device_draws.shape[1]
         return self.warmup + self.thin * np.arange(1, draws + 1)
 
+    @property
+    def _knows_sampler(self) -> bool:
+        """False if `sampler` only stands in for a class of the user's own, which a file lost."""
+        if (lost := self._absent.get("sampler")) is None:
+            return True
+        return lost["class"] == type(self.sampler).__name__ and not self.sampler.traits.is_storable
+
+    def _total(self, name: str) -> Floats:
+        none = np.zeros(len(self.device_draws))
+        return np.asarray(to_host(self._checkpoint.totals.get(name, none)))
+
     @cached_property
-    def _events(self) -> Verdict:
-        return Verdict(*np.array(to_host(self._checkpoint.counts)).T)
+    def statistics(self) -> dict[str, Floats]:
+        """Each chain's mean, over all steps after warm-up, of whatever the sampler reports.
+
+        An accept step reports ``"rejected"`` and ``"nonfinite"``, and HMC ``"divergent"`` too.
+        """
+        return {name: self._total(name) / self._counted for name in self._checkpoint.totals}
 
     @cached_property
     def acceptance_rate(self) -> Floats:
         """Each chain's share of accepted proposals after warm-up, counting the steps that thinning
         drops. All ones for a sampler with no accept step."""
-        return np.asarray(1 - self._events.rejected / self._counted)
+        return 1 - self._total("rejected") / self._counted
 
     @cached_property
     def nonfinite_proposals(self) -> NDArray[np.int64]:
         """How many of each chain's proposals after warm-up were rejected because the log density,
         gradient or energy there was NaN or infinite."""
-        return np.asarray(self._events.nonfinite)
+        return self._total("nonfinite").astype(np.int64)
 
     @cached_property
     def divergences(self) -> NDArray[np.int64]:
         """How many of each chain's trajectories diverged after warm-up; zero except for HMC."""
-        return np.asarray(self._events.divergent)
+        return self._total("divergent").astype(np.int64)
 
     def summary(self) -> "Summary":
         """Estimates and their errors for each parameter, and whether to trust them."""
@@ -127,7 +142,7 @@ class Run:
 
         On the same machine and versions, it is bit for bit the run that was longer from the start.
         """
-        from sgdbayes.engine.extend import extend
+        from sgdbayes.engine.sample import extend
 
         return extend(self, draws, progress)
 
@@ -150,7 +165,8 @@ class Run:
 
     def __getstate__(self) -> dict[str, Any]:
         """Let a run leave a worker process even if its target is made of lambdas."""
-        return vars(self) | ({} if self.target and self.target.portable else {"target": None})
+        is_kept = self.target and self.target.traits.is_picklable
+        return vars(self) | ({} if is_kept else {"target": None})
 
     def __repr__(self) -> str:
         chains, draws, dim = self.device_draws.shape

@@ -5,6 +5,8 @@ import copy
 import numpy as np
 import pytest
 
+from sgdbayes.theory.law import kl_divergences
+
 pytest.importorskip("matplotlib")
 
 import sgdbayes as sb
@@ -12,7 +14,6 @@ from sgdbayes.book import check_estimate, mean_and_error, table1, uci
 from sgdbayes.book.comparison import Problem, compare, methods
 from sgdbayes.book.sharpening import sharpened_moments
 from sgdbayes.book.whitening import Whitened
-from sgdbayes.theory.gaussian import divergences
 
 STORED = table1.stored()
 
@@ -73,7 +74,7 @@ def test_the_stored_errors_and_covariances_belong_to_their_runs(name):
     for fit in (row["fit"] for row in STORED[name]["rows"].values() if "fit" in row):
         assert fit["error"] == pytest.approx(mean_and_error(fit["jackknife"])[1], rel=1e-3)
         cov = np.array(fit["cov"])
-        centred = divergences(np.zeros(len(cov)), cov)  # the mean is not stored
+        centred = kl_divergences(np.zeros(len(cov)), cov)  # the mean is not stored
         assert np.all(np.abs(fit["kl"] - centred) < 6 * np.array(fit["error"]))
 
 
@@ -129,7 +130,7 @@ def test_a_missing_data_set_is_refused():
 
 
 def test_divergences_count_the_mean():
-    forward, reverse = divergences(np.array([3.0, 0.0]), np.diag([4.0, 1.0]))
+    forward, reverse = kl_divergences(np.array([3.0, 0.0]), np.diag([4.0, 1.0]))
     assert forward == pytest.approx((4 + 9 - 1 - np.log(4)) / 2)
     assert reverse == pytest.approx((1 / 4 + 9 / 4 - 1 + np.log(4)) / 2)
 
@@ -151,8 +152,8 @@ def test_the_control_variate_measures_the_noise_that_the_run_had(model):
     pytest.importorskip("sklearn")
     white, run, other = Whitened(model), sb.SGD(0.1, 10), sb.SGD(0.1, 11)
     draws = sb.sample(model, run, chains=32, draws=4000, warmup=200, init=white.mode, seed=0).draws
-    _, squares = sharpened_moments(white, 0.1, white.whiten(draws))
-    expected, wrong = (white.whiten_cov(sb.predict(model, each).cov) for each in (run, other))
+    _, squares = sharpened_moments(white, 0.1, white.frame.whiten(draws))
+    expected, wrong = (white.frame.whiten_cov(sb.predict(model, each).cov) for each in (run, other))
     check_estimate(squares, expected, wrong={"a larger batch": wrong})
 
 

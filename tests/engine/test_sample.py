@@ -141,7 +141,7 @@ def test_a_large_scale_is_not_divergence(device):
     [(True, 1e6, True), (False, 0, False), ("auto", 1e6, False), ("auto", 0, True)],
 )
 def test_progress_bar(progress, delay, shown, monkeypatch, capsys):
-    monkeypatch.setattr("sgdbayes.engine.interrupt.PROGRESS_DELAY", delay)
+    monkeypatch.setattr("sgdbayes.engine.progress.PROGRESS_DELAY", delay)
     sb.sample(MODEL, sb.ULA(0.2), chains=2, draws=10, warmup=7, thin=2, progress=progress)
     printed = capsys.readouterr().err
     assert ("27/27" in printed) if shown else not printed

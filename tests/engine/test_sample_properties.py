@@ -5,8 +5,7 @@ import pytest
 
 pytest.importorskip("hypothesis")
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import sgdbayes as sb
 from tests.support import laws

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import sgdbayes as sb
-from sgdbayes.eager import HOST
-from sgdbayes.engine.streams import ArrayStream
+from sgdbayes.core.eager import HOST
+from sgdbayes.core.random import ArrayRandom
 from tests.support import laws
 from tests.support.laws import A, C, symmetric
 from tests.support.statistics import FALSE_ALARM, assert_estimate, covariances
@@ -111,7 +111,7 @@ def test_minibatches_and_several_sources_together(device):
 
 @pytest.mark.parametrize(("source", "trap"), [(sb.LogisticMap(), 0.0), (sb.LogisticMap(), 0.75)])
 def test_a_collapsed_orbit_is_restarted(source, trap):
-    stream, random = source.bind(HOST, 2), ArrayStream(HOST, 1024, seed=0)
+    stream, random = source.bind(HOST, 2), ArrayRandom(HOST, 1024, seed=0)
     orbit = stream.start(random, None)
     orbit.state[:, 1] = trap
     total = 0

@@ -6,7 +6,7 @@ import sympy as sp
 from scipy import special
 
 import sgdbayes as sb
-from sgdbayes.engine.streams import ArrayStream
+from sgdbayes.core.random import ArrayRandom
 from tests.support import laws
 from tests.support.statistics import assert_estimate, covariances
 
@@ -111,6 +111,6 @@ def test_an_overflowing_trajectory_is_rejected():
 
 
 def test_a_uniform_of_zero_does_not_accept_the_impossible(monkeypatch):
-    uniform = ArrayStream.uniform
-    monkeypatch.setattr(ArrayStream, "uniform", lambda stream: 0 * uniform(stream))
+    uniform = ArrayRandom.uniform
+    monkeypatch.setattr(ArrayRandom, "uniform", lambda stream: 0 * uniform(stream))
     assert not run(GAUSSIAN, sb.Metropolis(1e4), draws=5, warmup=0).draws.any()

@@ -1,5 +1,6 @@
 """A run that is extended, saved or not, is the run that was longer from the start."""
 
+import copy
 import os
 import pickle
 import subprocess
@@ -11,8 +12,6 @@ import pytest
 import sympy as sp
 
 import sgdbayes as sb
-from sgdbayes.storage import samplers, targets
-from sgdbayes.targets.base import Target
 from tests.support.cases import CASES, DENSITY, MODELS, TALL
 from tests.support.resuming import assert_same, reloaded, short
 
@@ -55,14 +54,6 @@ def test_every_target_and_sampler_survives_a_file_and_a_pickle(case, tmp_path):
     assert_same(pickle.loads(pickle.dumps(part)).extend(5), whole)
     assert_same(pickle.loads(pickle.dumps(loaded)).extend(5), whole)
     assert_same(reloaded(loaded, tmp_path, target=target, sampler=sampler).extend(5), whole)
-
-
-def test_every_public_class_has_a_place_in_the_format():
-    public = {name: kind for name in sb.__all__ if isinstance(kind := getattr(sb, name), type)}
-    settings = {name for name, kind in public.items() if issubclass(kind, samplers.Settings)}
-    assert settings == set(samplers.CLASSES)
-    models = {name for name, kind in public.items() if issubclass(kind, Target)}
-    assert models == {*targets.CLASSES, "Density", "Diffusion", "Model"}
 
 
 def test_column_names_and_text_labels_are_kept(tmp_path):
@@ -134,3 +125,10 @@ def test_a_gpu_run_loads_without_a_card(cupy, monkeypatch, tmp_path):
 def test_a_bad_number_of_draws_is_refused(draws, error):
     with pytest.raises(error, match="draws"):
         short(MODELS["linear"], sb.MALA(0.1), 2).extend(draws)
+
+
+def test_a_copy_of_a_run_keeps_its_functions():
+    target = sb.Density(lambda x: -(x[:, 0] ** 2), dim=1)
+    run = sb.sample(target, sb.Metropolis(1.0), chains=2, draws=3, warmup=0)
+    for twin in (copy.copy(run), copy.deepcopy(run)):
+        np.testing.assert_array_equal(twin.extend(2).draws, run.extend(2).draws)

@@ -44,7 +44,7 @@ def test_numpy_reads_it_without_pickle(run, path):
     with np.load(path, allow_pickle=False) as file:
         members = dict(file)
     np.testing.assert_array_equal(members["draws"], run.draws, strict=True)
-    assert members["sgdbayes_format"] == 1
+    assert members["sgdbayes_format"] == 2
     assert json.loads(members["header"].item())["sampler"]["class"] == "MALA"
     assert b"sgdbayes." not in members["header"].item()
 
@@ -108,8 +108,8 @@ def test_a_changed_byte_is_refused_or_harmless(run, path):
 
 
 def test_a_newer_file_is_refused_whatever_it_holds(path):
-    rewrite(path, sgdbayes_format=2, header=None, draws=None)
-    with pytest.raises(ValueError, match=r"run\.npz has format version 2.*Upgrade"):
+    rewrite(path, sgdbayes_format=3, header=None, draws=None)
+    with pytest.raises(ValueError, match=r"run\.npz has format version 3.*Upgrade"):
         sb.load(path)
 
 

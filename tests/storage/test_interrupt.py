@@ -8,8 +8,6 @@ import pytest
 from tqdm import tqdm
 
 import sgdbayes as sb
-from sgdbayes.engine import interrupt
-from sgdbayes.engine.fused import driver
 from tests.support.cases import CASES
 from tests.support.resuming import assert_same, reloaded, short
 
@@ -27,8 +25,8 @@ def default_handler():
 @pytest.fixture
 def press_after(monkeypatch):
     """Arm one Ctrl-C. The fused engine takes one step in each launch."""
-    monkeypatch.setattr(driver, "FIRST_CHUNK", 0)
-    monkeypatch.setattr(driver, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr("sgdbayes.engine.fused.engine.FIRST_CHUNK", 0)
+    monkeypatch.setattr("sgdbayes.engine.fused.engine.CHUNK_SECONDS", 0)
     left = [0]
 
     class Bar(tqdm):
@@ -37,7 +35,7 @@ def press_after(monkeypatch):
             if left[0] == 0:
                 signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(interrupt, "tqdm", Bar)
+    monkeypatch.setattr("sgdbayes.engine.progress.tqdm", Bar)
     return lambda steps: left.__setitem__(0, steps)
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 import sgdbayes as sb
-from sgdbayes.engine.fused import driver
 from sgdbayes.samplers.base import Kernel, Sampler
 
 
@@ -23,14 +22,14 @@ class Evaluation(Sampler):
 
     def kernel(self, xp, target):
         def step(random, state):
-            return State(self.function(xp, random, state.position)), None
+            return State(self.function(xp, random, state.position)), {}
 
         return Kernel(lambda random, position: State(position), step)
 
 
 def evaluate(function, points, monkeypatch, dtype="float64"):
     """`function(xp, random, position)` at each row of `points`, which may be NaN or infinite."""
-    monkeypatch.setattr(driver, "check_bounded", lambda *_: None)
+    monkeypatch.setattr("sgdbayes.engine.loop.check_bounded", lambda *_: None)
     monkeypatch.setattr("sgdbayes.engine.sample.starting_points", lambda *_: np.array(points))
     chains, dim = np.shape(points)
     target = sb.Quadratic(np.eye(dim), np.eye(dim))

@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from sgdbayes.eager import HOST
-from sgdbayes.engine.driver import drive
-from sgdbayes.engine.schedule import Schedule
+from sgdbayes.core.eager import HOST
+from sgdbayes.engine.array import ArrayEngine
+from sgdbayes.engine.loop import Schedule, drive
 
 METHODS = ["normal", "uniform", "integers", "subset", "permutation"]
 
@@ -101,6 +101,6 @@ def array_engine_trace(target, sampler, *, chains, draws, warmup, thin, init, se
 
     start = np.broadcast_to(init, (chains, target.dim))
     with np.errstate(all="ignore"):
-        paced = kernel._replace(step=step)
-        draws, checkpoint = drive(HOST, sampler, paced, stream, start, schedule, lambda _: False)
-    return draws, *checkpoint.counts.T
+        engine = ArrayEngine(HOST, kernel._replace(step=step), stream)
+        draws, checkpoint = drive(engine, sampler, start, schedule, lambda _: False)
+    return draws, checkpoint.totals

@@ -45,7 +45,7 @@ def test_a_regression_against_its_definition(model, log_likelihoods):
 def test_a_pass_over_the_rows_is_the_same_in_tiles(monkeypatch):
     model, points = CASES[1][0], RANDOM.normal(size=(5, 2, 3))
     whole = model.log_prob(points), model.grad(points)
-    monkeypatch.setattr("sgdbayes.eager.TILE", 70)
+    monkeypatch.setattr("sgdbayes.core.eager.TILE", 70)
     assert whole[0].shape == (5, 2)
     np.testing.assert_allclose(model.log_prob(points), whole[0])
     np.testing.assert_allclose(model.grad(points), whole[1])

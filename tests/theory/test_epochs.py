@@ -7,7 +7,7 @@ import pytest
 import scipy.linalg
 
 import sgdbayes as sb
-from sgdbayes.theory.sylvester import stationary_solver
+from sgdbayes.theory.linear.sylvester import stationary_solver
 from tests.support import laws
 from tests.support.laws import A, C, symmetric
 from tests.support.statistics import assert_estimate, covariances

@@ -5,8 +5,7 @@ import pytest
 
 pytest.importorskip("hypothesis")
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import sgdbayes as sb

@@ -177,3 +177,8 @@ def test_a_scalar_rate_can_use_singular_noise_that_reaches_every_direction():
 def test_refusals(model, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sb.tune(model, 2, **options)
+
+
+def test_one_number_can_stand_for_the_gradient_covariance():
+    sgd = sb.tune(sb.Quadratic(A, C, n=100), 10, theory="sde", gradient_covariance=4.0)
+    np.testing.assert_allclose(sgd.learning_rate, 0.05 * np.eye(2), atol=1e-15)

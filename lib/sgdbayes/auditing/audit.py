@@ -4,15 +4,15 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from sgdbayes import validation
-from sgdbayes.arrays import Floats
 from sgdbayes.auditing.findings import Findings
 from sgdbayes.auditing.reading import from_arrays, plain
 from sgdbayes.auditing.report import Audit
 from sgdbayes.auditing.subject import from_run
+from sgdbayes.core.namespace import Floats
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.tables import in_order
 from sgdbayes.run import Run
 from sgdbayes.samplers.base import Sampler
-from sgdbayes.targets.names import in_order
 
 NEEDED = {
     "sampler": "the settings, such as SGD(0.1, 32, batching='reshuffle')",

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from scipy.special import ndtr
 
-from sgdbayes.arrays import Floats
 from sgdbayes.auditing.spread import Comparison
-from sgdbayes.diagnostics.arrival import distances
+from sgdbayes.core.namespace import Floats
+from sgdbayes.diagnostics.estimates import distances
 
 RUN = "#0072B2"
 STYLES = {

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from sgdbayes.arrays import Floats
-from sgdbayes.auditing.misreadings import explain
-from sgdbayes.auditing.remedies import find_remedy
+from sgdbayes.auditing.advice import find_mistakes, find_remedy
 from sgdbayes.auditing.report import Audit
 from sgdbayes.auditing.spread import Comparison, Spread, exact_ratios, within
 from sgdbayes.auditing.stationarity import RHAT_LIMIT, diagnose
-from sgdbayes.auditing.subject import Frame, Subject
+from sgdbayes.auditing.subject import Subject
+from sgdbayes.core.namespace import Floats
 from sgdbayes.errors import UnstableError
 from sgdbayes.samplers.base import Sampler
+from sgdbayes.targets.laplace import LaplaceFrame
 from sgdbayes.theory.expectation import Expectation
-from sgdbayes.theory.tune import CAUSES, is_singular
+from sgdbayes.theory.law import Law
+from sgdbayes.theory.tuning.tune import CAUSES, is_singular
 
 HEAVY = 1.5  # excess kurtosis; a logistic law has 1.2 and a Laplace law 3
 MISSPECIFIED = 0.25  # how far the sandwich's sds may stray from the posterior's without remark
@@ -57,9 +58,10 @@ class Findings:
         if subject.model is None:
             as_predicted, on_target = None, self._on_target_without_model()
         else:
-            spread = Spread(subject.draws, Frame.of(subject.model), subject.mode)
+            frame, sandwich = subject.model.near_mode().standardised()
+            spread = Spread(subject.draws, frame, subject.mode)
             as_predicted = self._as_predicted(spread)
-            on_target = self._on_target(spread, as_predicted)
+            on_target = self._on_target(spread, sandwich, as_predicted)
         verdicts = {
             "stationary": stationary,
             "as_predicted": as_predicted,
@@ -84,7 +86,7 @@ class Findings:
         )
 
     @property
-    def _clearance(self) -> bool | None:
+    def _passes(self) -> bool | None:
         """The verdict on a run that nothing shows to be off target."""
         return (self.mixing.is_stationary and not self.subject.divergences) or None
 
@@ -104,18 +106,18 @@ class Findings:
             remedy = (
                 "Leave frozen parameters out of every array, save copies of the parameters and not "
                 "views, and shuffle the data. Steps may also be lost to rounding: use float64."
-                if subject.is_foreign
+                if subject.is_external
                 else "No noise reaches it, or its steps are lost to rounding: use SGLD, or float64."
             )
             still = subject.coordinate(mixing.frozen[0])
             self.advice.append(f"{still}{others} never moves. {remedy}")
-        elif 4 * mixing.descent > len(subject.steps):
+        elif 4 * mixing.burn_in > len(subject.steps):
             self.advice.append(
                 "The run is on its way in for much of its length. Start at the mode, or run at "
                 f"least five times as long with warmup={2 * subject.steps[-1]}."
             )
-        elif mixing.descent:
-            drop = 2 * mixing.descent
+        elif mixing.burn_in:
+            drop = 2 * mixing.burn_in
             self.advice.append(
                 f"The run begins far from where it ends. Drop the first {drop} draws of each "
                 f"chain, which makes warmup={subject.steps[drop - 1]}, or start at the mode."
@@ -132,89 +134,93 @@ class Findings:
 
     def _as_predicted(self, spread: Spread) -> bool | None:
         subject = self.subject
-        if subject.is_adjusted and not subject.is_foreign:
+        if subject.is_exact and not subject.is_external:
             return None
         try:
             self.expected = subject.expectation()
         except UnstableError as error:
             # Another framework's iterates that have settled outrank what is said of its settings.
-            self.is_unstable = not (subject.is_foreign and self.mixing.is_stationary)
+            self.is_unstable = not (subject.is_external and self.mixing.is_stationary)
             if not self._find_misreading(spread):
                 doubt = "" if self.is_unstable else f" Yet the iterates have settled. {CHECK}."
                 self.advice.insert(0, f"{error}{doubt}")
             return False
-        except (ValueError, ArithmeticError) as error:
-            if subject.is_foreign:  # then the settings themselves may be at fault
+        except (ValueError, TypeError, ArithmeticError) as error:
+            if subject.is_external:  # then the settings themselves may be at fault
                 raise
             self.notes.append(f"There is no prediction. {error}")
             return None
-        if getattr(subject.sampler, "decay", 0):
+        if subject.sampler.frozen_at(0) is not subject.sampler:
             self.notes.append(
                 "A decreasing step has no stationary law. The prediction averages those of the "
                 "steps in force, and the draws count equally."
             )
-        predicted = spread.frame.whiten(self.expected.cov)
+        if (law := self.expected.law) and law._of_sampler:
+            self.notes.append(f"The prediction is approximate. {law._of_sampler}")
+        predicted = spread.frame.whiten_cov(self.expected.cov)
         found = spread.compare(predicted, self.noisy_tolerance, centre=False)
         if found:
             self.comparisons["prediction"] = found
         if not found or not self.mixing.is_stationary:
             return None
         if not found.agrees and not self._find_misreading(spread):
-            self.advice.append(self._why_unpredicted(self.expected.relaxation_steps))
+            self.advice.append(self._why_unpredicted(self.expected.law))
         return found.agrees
 
     def _find_misreading(self, spread: Spread) -> bool:
-        if not (self.subject.is_foreign and self.mixing.is_stationary):
+        if not (self.subject.is_external and self.mixing.is_stationary):
             return False
-        if slips := explain(self.subject, spread, self.noisy_tolerance):
+        if mistakes := find_mistakes(self.subject, spread, self.noisy_tolerance):
             self.is_misread = True
             self.advice.append(
-                f"The iterates would be as predicted if {'; or if '.join(slips)}. "
+                f"The iterates would be as predicted if {'; or if '.join(mistakes)}. "
                 "Correct that, and audit again."
             )
         return self.is_misread
 
-    def _why_unpredicted(self, relaxation: float) -> str:
+    def _why_unpredicted(self, law: Law | None) -> str:
         subject = self.subject
-        if subject.is_adjusted:
+        if law is None:
             return (
                 "This sampler should give the posterior. Either that is far from Gaussian, or "
                 "hessian and n do not describe it, or the accept step is wrong."
             )
-        if subject.steps[-1] < 5 * relaxation:
+        if subject.steps[-1] < 5 * (relaxation := law.relaxation_steps):
             return (
                 f"The slowest direction needs {relaxation:,.0f} steps to relax, and the run has "
                 f"taken {subject.steps[-1]:,}. Run at least {50 * relaxation:,.0f}."
             )
         stray = f"{STRAY}: lower the {subject.sampler.rate_name}, or raise the batch size."
-        if not subject.is_foreign:
+        if not subject.is_external:
             return f"The prediction is an expansion about the mode, and {stray}"
         if subject.short_batch:
             stray = f"train with drop_last=True, since after a short batch {STRAY}."
         return f"{CHECK}. If so, {stray}"
 
     def _on_target_without_model(self) -> bool | None:
-        if self.subject.is_adjusted and self.name == "posterior":
-            return self._clearance
+        if self.subject.is_exact and self.name == "posterior":
+            return self._passes
         self.notes.append(
             "Bias was not checked, and R-hat cannot see it. Compare with a run at half the step, "
             "or with MALA or HMC."
         )
         return None
 
-    def _on_target(self, spread: Spread, as_predicted: bool | None) -> bool | None:
+    def _on_target(
+        self, spread: Spread, sandwich: Floats, as_predicted: bool | None
+    ) -> bool | None:
         subject, frame = self.subject, spread.frame
-        references = {"posterior": np.eye(len(frame.sandwich)), "sandwich": frame.sandwich}
+        references = {"posterior": np.eye(len(sandwich)), "sandwich": sandwich}
         if not isinstance(self.target, str):
-            references["matrix"] = frame.whiten(self.target)
+            references["matrix"] = frame.whiten_cov(self.target)
         for name, reference in references.items():
             tolerance = self.noisy_tolerance if name == "sandwich" else self.tolerance
             if found := spread.compare(reference, tolerance, centre=True):
                 self.comparisons[name] = found
         if self.is_misread or self.name not in self.comparisons:
             return None
-        ratios = exact_ratios(frame.sandwich, references["posterior"])
-        if is_singular(frame.sandwich):
+        ratios = exact_ratios(sandwich, references["posterior"])
+        if is_singular(sandwich):
             self.notes.append(
                 f"The sandwich is singular, so it says nothing of the model's fit. {CAUSES}"
             )
@@ -227,16 +233,16 @@ class Findings:
             )
 
         found, goal = self.comparisons[self.name], references[self.name]
-        if subject.is_adjusted and not subject.is_foreign and self.name == "posterior":
-            if self._clearance and not found.agrees:
+        if subject.is_exact and not subject.is_external and self.name == "posterior":
+            if self._passes and not found.agrees:
                 self.notes.append(
                     "This sampler is exact, so its distance from the posterior above is the error "
                     "of Laplace's approximation, on which predict and tune rest."
                 )
-            return self._clearance
+            return self._passes
         fault = self._fault(found, frame, goal, as_predicted)
         if not fault:
-            return self._clearance
+            return self._passes
         remedy = find_remedy(subject, frame, self.name, goal, self.tolerance)
         self.suggestion = remedy.sampler if remedy else None
         self.advice.append(
@@ -248,7 +254,7 @@ class Findings:
         return False
 
     def _fault(
-        self, found: Comparison, frame: Frame, goal: Floats, as_predicted: bool | None
+        self, found: Comparison, frame: LaplaceFrame, goal: Floats, as_predicted: bool | None
     ) -> str | None:
         """How the run misses the target, by its draws or else by their prediction."""
         if self.is_unstable:
@@ -258,12 +264,12 @@ class Findings:
             if found.offset and found.offset**2 > self.tolerance and within(ratios, self.tolerance):
                 return f"The mean is {found.offset:.2g} sds from the mode."
             return f"The sds are {_span(ratios)} times the {self.name}'s."
-        # The prediction has no Monte Carlo error, so it can convict where the draws cannot.
-        reach = np.concatenate([ratios + sign * 2 * found.sd_ratio_errors for sign in (-1, 1)])
-        is_cleared = is_stationary and within(reach, self.tolerance)
-        if self.expected is None or as_predicted is False or is_cleared:
+        # The prediction has no Monte Carlo error, so it can show a fault that the draws cannot.
+        intervals = np.concatenate([ratios + sign * 2 * found.sd_ratio_errors for sign in (-1, 1)])
+        is_within = is_stationary and within(intervals, self.tolerance)
+        if self.expected is None or as_predicted is False or is_within:
             return None
-        ratios = exact_ratios(frame.whiten(self.expected.cov), goal)
+        ratios = exact_ratios(frame.whiten_cov(self.expected.cov), goal)
         if within(ratios, self.noisy_tolerance):
             return None
         return f"These settings lead to sds {_span(ratios)} times the {self.name}'s."
@@ -276,7 +282,7 @@ class Findings:
             return True
         heaviest = self.subject.coordinate(int(excess.argmax()))
         heavy = f"{heaviest} has heavy tails, so its sd is a poor summary."
-        if self.subject.is_adjusted or self.subject.model is None:
+        if self.subject.is_exact or self.subject.model is None:
             self.notes.append(f"{heavy} They may be the target's own: report quantiles.")
             return None
         self.advice.append(

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from sgdbayes import validation
-from sgdbayes.arrays import Floats, to_host
-from sgdbayes.auditing.subject import Subject, leaves_rows, require_size
-from sgdbayes.errors import DivergenceError, name_chains
+from sgdbayes.auditing.subject import Subject, require_size
+from sgdbayes.core.linalg import is_positive_definite, row_covariance, symmetrise
+from sgdbayes.core.namespace import Floats, to_host
+from sgdbayes.errors import DivergenceError, chains_where, name_chains
+from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Sampler
-from sgdbayes.samplers.iasg import IASG
+from sgdbayes.targets.batches import Batches
 from sgdbayes.targets.quadratic import Quadratic
 
-RUNAWAY = 1e30  # near the end of float32
+HUGE = 1e30  # near the end of float32
 FAR = 0.01  # the share by which gradients taken off the mode may overstate C
 
 
@@ -39,14 +40,15 @@ def from_arrays(
     short_batch, notes = False, []
     if drop_last not in (None, True, False):
         raise TypeError(f"drop_last must be True or False, not {drop_last!r}.")
-    if leaves_rows(sampler, n):
-        short_batch, note = _last_batch(sampler, n, thin, drop_last)
-        notes.append(note)
 
-    centred = gradients - gradients.mean(axis=0)
-    model = Quadratic(curvature, centred.T @ centred / len(centred), n)
+    model = Quadratic(curvature, row_covariance(gradients), n)
+    if (batches := sampler.batches(n)) and batches.batching == "reshuffle" and n % batches.size:
+        if drop_last is None and sampler.stride(model) > 1:  # a window holds whole batches
+            drop_last = True
+        short_batch, note = _last_batch(batches, thin, drop_last)
+        notes.append(note)
     newton_step = _newton_step(model, gradients)
-    noise_error = _subsample_error(model, centred)
+    noise_error = _subsample_error(model, gradients - gradients.mean(axis=0))
     if noise_error:
         notes.append(
             f"The gradient noise comes from {len(gradients):,} of {n:,} examples, so predicted and "
@@ -66,6 +68,7 @@ def from_arrays(
         model=model,
         mode=mode,
         acceptance_rate=None,
+        is_exact=sampler.is_exact,
         short_batch=short_batch,
         noise_error=noise_error,
         notes=notes,
@@ -101,11 +104,11 @@ def _hessian(value: Any) -> Floats:
     units = np.sqrt(np.abs(np.diag(matrix)))
     if (np.abs(matrix - matrix.T) > 1e-3 * np.outer(units, units)).any():  # float32 passes
         raise ValueError("hessian is not symmetric. Order its rows and its columns alike.")
-    return (matrix + matrix.T) / 2
+    return symmetrise(matrix)
 
 
 def _require_definite(hessian: Floats) -> None:
-    if not validation.is_positive_definite(hessian):
+    if not is_positive_definite(hessian):
         worst = np.abs(np.linalg.eigh(hessian).eigenvectors[:, 0]).argmax()
         raise ValueError(
             f"hessian is flat or curves down, mostly along coordinate {worst}, so this is not an "
@@ -151,11 +154,11 @@ def _iterates(value: Any, dim: int) -> Floats:
 
 
 def _require_finite(draws: Floats) -> None:
-    lost = ~np.asarray((np.abs(draws) < RUNAWAY).all(axis=2))
-    if chains := tuple(np.flatnonzero(lost.any(axis=1)).tolist()):
+    lost = ~np.asarray((np.abs(draws) < HUGE).all(axis=2))
+    if chains := chains_where(lost.any(axis=1)):
         raise DivergenceError(
-            f"The run diverged: {name_chains(chains)} is missing, infinite or beyond {RUNAWAY:g} "
-            f"at draw {lost[chains[0]].argmax()}. Lower the learning rate or step size.",
+            f"The run diverged: {name_chains(chains)} is missing, infinite or beyond {HUGE:g} at "
+            f"draw {lost[chains[0]].argmax()}. Lower the learning rate or step size.",
             chains,
         )
 
@@ -229,14 +232,10 @@ def _subsample_error(model: Quadratic, centred: Floats) -> float:
     return float(1.5 * np.sqrt(np.mean(squares**2) / squares.mean() * (1 / rows - 1 / model.n)))
 
 
-def _last_batch(sampler: Any, n: int, thin: int, drop_last: bool | None) -> tuple[bool, str]:
+def _last_batch(batches: Batches, thin: int, drop_last: bool | None) -> tuple[bool, str]:
     """Whether the rows left over make a short batch, and a note that says so."""
-    full, left = divmod(n, sampler.batch_size)
-    cause = f"{n:,} examples in batches of {sampler.batch_size} leave {left} over"
-    if isinstance(sampler, IASG):
-        if drop_last is not None and not drop_last:
-            raise ValueError(f"{cause}, and IASG is predicted only with drop_last=True.")
-        drop_last = True
+    full, left = divmod(batches.n, batches.size)
+    cause = f"{batches.n:,} examples in batches of {batches.size} leave {left} over"
     if drop_last is None:  # checkpoints are usually whole epochs apart
         drop_last = thin % full == 0
         if drop_last == (thin % (full + 1) == 0):

@@ -1,17 +1,17 @@
 """The result of an audit, and its text."""
 
-import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sgdbayes.arrays import Floats
 from sgdbayes.auditing.spread import Comparison
+from sgdbayes.core.namespace import Floats
+from sgdbayes.diagnostics.table import bulleted
+from sgdbayes.errors import optional
 from sgdbayes.samplers.base import Sampler
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WIDTH = 78
 ANSWERS = {True: "yes", False: "NO", None: "?"}
 
 
@@ -65,10 +65,9 @@ class Audit:
 
     def plot(self) -> "Figure":
         """Draw the chains' course, the sd ratios and the tails. It needs the ``plots`` extra."""
-        try:
-            from sgdbayes.auditing.figure import draw
-        except ModuleNotFoundError as error:
-            raise ImportError("plot needs Matplotlib: install sgdbayes[plots].") from error
+        optional("matplotlib.pyplot", "plot needs Matplotlib: install sgdbayes[plots].")
+        from sgdbayes.auditing.figure import draw
+
         return draw(self._draws, self.comparisons, self._tolerance)
 
     def __repr__(self) -> str:
@@ -97,10 +96,7 @@ class Audit:
                 _row("against", "sd ratios", "error", "offset", "KL to", "KL from", "floor"),
             ]
             lines += [_comparison_row(*entry) for entry in self.comparisons.items()]
-        for heading, items in ("What to change", self.advice), ("Notes", self.notes):
-            if items:
-                lines += ["", heading, *map(_bullet, items)]
-        return "\n".join(lines)
+        return "\n".join([*lines, *bulleted({"What to change": self.advice, "Notes": self.notes})])
 
 
 def _row(name: str, ratios: str, *numbers: str) -> str:
@@ -116,7 +112,3 @@ def _comparison_row(name: str, found: Comparison) -> str:
         *(f"{kl:.3g}" if kl >= 1 else f"{kl:.4f}" for kl in (found.kl_to, found.kl_from)),
         f"{found.kl_floor:.4f}",
     )
-
-
-def _bullet(text: str) -> str:
-    return textwrap.fill(text, WIDTH, initial_indent="  - ", subsequent_indent="    ")

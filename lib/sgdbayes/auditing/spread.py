@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from sgdbayes.arrays import Floats
-from sgdbayes.auditing.subject import Frame
-from sgdbayes.theory.gaussian import divergences
+from sgdbayes.core.namespace import Floats
+from sgdbayes.targets.laplace import LaplaceFrame
+from sgdbayes.theory.law import kl_divergences
 
 BLOCKS = 20  # stretches of the chains, laid end to end, that count as independent
 FALSE_ALARM = 0.01  # for a comparison whose every ratio is at the edge of the tolerance
@@ -52,7 +52,7 @@ class Comparison:
 class Spread:
     """The draws in a frame, cut into blocks whose scatter gives every error."""
 
-    def __init__(self, draws: Floats, frame: Frame, mode: Floats | None) -> None:
+    def __init__(self, draws: Floats, frame: LaplaceFrame, mode: Floats | None) -> None:
         points = draws.reshape(-1, draws.shape[2])
         mean = points.mean(axis=0)
         self.frame = frame
@@ -86,10 +86,10 @@ class Spread:
             shift, blur = self.shift @ whitener, _errors(scores)
             offset, floor = float(np.linalg.norm(shift)), floor + self.centre_floor
             departs |= bool(offset > math.sqrt(tolerance) + math.hypot(*blur) + limit * blur.max())
-        kl_to, kl_from = (math.inf, math.inf) if escapes else _divergences(observed, shift)
+        kl_to, kl_from = (math.inf, math.inf) if escapes else _kl_or_infinite(observed, shift)
         ratios = np.sqrt(variances)
         return Comparison(
-            cov=self.frame.restore(reference),
+            cov=self.frame.restore_cov(reference),
             sd_ratios=ratios,
             sd_ratio_errors=errors / (2 * ratios.clip(min=1e-150)),
             offset=offset,
@@ -103,8 +103,7 @@ class Spread:
 def exact_ratios(cov: Floats, reference: Floats) -> Floats:
     """The sd ratios of one known covariance to another, ascending."""
     whitener = _axes(reference)[0]
-    ratios: Floats = np.sqrt(np.linalg.eigvalsh(whitener.T @ cov @ whitener).clip(min=0))
-    return ratios
+    return np.asarray(np.sqrt(np.linalg.eigvalsh(whitener.T @ cov @ whitener).clip(min=0)))
 
 
 def within(ratios: Floats, tolerance: float) -> bool:
@@ -122,8 +121,7 @@ def _blocks(values: Floats) -> list[Floats]:
 def _errors(values: Floats) -> Floats:
     """The standard error of each column's mean."""
     means = np.array([block.mean(axis=0) for block in _blocks(values)])
-    errors: Floats = means.std(axis=0, ddof=1) / math.sqrt(BLOCKS)
-    return errors
+    return np.asarray(means.std(axis=0, ddof=1) / math.sqrt(BLOCKS))
 
 
 def _axes(cov: Floats) -> tuple[Floats, Floats]:
@@ -147,10 +145,10 @@ def _departs(variances: Floats, errors: Floats, limit: float, tolerance: float) 
     )
 
 
-def _divergences(cov: Floats, shift: Floats) -> tuple[float, float]:
+def _kl_or_infinite(cov: Floats, shift: Floats) -> tuple[float, float]:
     """From N(shift, cov) to the standard normal, and back."""
     variances = np.linalg.eigh(cov).eigenvalues
     if variances[0] <= RANK * variances[-1]:
         return math.inf, math.inf
-    forward, reverse = divergences(shift, cov).tolist()
+    forward, reverse = kl_divergences(shift, cov).tolist()
     return forward, reverse

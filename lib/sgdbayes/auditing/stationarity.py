@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgdbayes.arrays import Floats
-from sgdbayes.diagnostics.arrival import descent_length
-from sgdbayes.diagnostics.estimates import effective_sizes, split_rhat, two_or_more
+from sgdbayes.core.namespace import Floats
+from sgdbayes.diagnostics.estimates import burn_in_length, effective_sizes, split_rhat, two_or_more
 
 RHAT_LIMIT = 1.05
 FEWEST_EFFECTIVE = 200
@@ -18,7 +17,7 @@ class Mixing(NamedTuple):
     rhat: Floats  # infinite for a frozen coordinate
     ess: Floats  # the lesser of bulk and tail
     frozen: list[int]  # coordinates that no chain moves
-    descent: int  # draws at the start that are still on their way in
+    burn_in: int  # draws at the start that are still on their way in
 
     @property
     def shortfall(self) -> float:
@@ -28,7 +27,7 @@ class Mixing(NamedTuple):
 
     @property
     def is_stationary(self) -> bool:
-        return bool(self.rhat.max() <= RHAT_LIMIT and self.shortfall <= 1 and not self.descent)
+        return bool(self.rhat.max() <= RHAT_LIMIT and self.shortfall <= 1 and not self.burn_in)
 
 
 def diagnose(draws: Floats) -> Mixing:
@@ -42,4 +41,4 @@ def diagnose(draws: Floats) -> Mixing:
     with np.errstate(all="ignore"):
         rhat[moves] = np.nan_to_num(split_rhat(pieces), nan=np.inf, posinf=np.inf)
         ess[moves] = np.nan_to_num(np.minimum(*effective_sizes(pieces)))
-    return Mixing(rhat, ess, np.flatnonzero(~moves).tolist(), descent_length(moving))
+    return Mixing(rhat, ess, np.flatnonzero(~moves).tolist(), burn_in_length(moving))

@@ -1,42 +1,19 @@
 """A run and its model, in one form wherever they came from."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdbayes.arrays import Floats
-from sgdbayes.diagnostics.reference import LOST_TARGET
+from sgdbayes.core.namespace import Floats
+from sgdbayes.diagnostics.reference import model_of
+from sgdbayes.inputs.tables import numbered
 from sgdbayes.run import Run
-from sgdbayes.samplers.adjusted import AdjustedSampler
-from sgdbayes.samplers.base import MinibatchSampler, Sampler
-from sgdbayes.targets.base import LossModel
-from sgdbayes.targets.control_variates import ControlVariates
-from sgdbayes.targets.names import numbered
-from sgdbayes.theory.dynamics import MOST_DIMENSIONS
+from sgdbayes.samplers.base import Sampler
+from sgdbayes.targets.base import MOST_DIMENSIONS, LossModel
 from sgdbayes.theory.expectation import Expectation, expect
 
 FEWEST_PER_CHAIN = 8  # R-hat needs four in each half
-
-
-class Frame(NamedTuple):
-    """The coordinates u = T(θ − θ*), in which Laplace's approximation is standard normal."""
-
-    transform: Floats
-    sandwich: Floats  # in these coordinates
-
-    @classmethod
-    def of(cls, model: LossModel) -> "Frame":
-        local = (model.model if isinstance(model, ControlVariates) else model).expand()
-        return cls(np.sqrt(model.n) * local.root, local.gradient_covariance)
-
-    def whiten(self, cov: Floats) -> Floats:
-        return self.transform @ cov @ self.transform.T
-
-    def restore(self, cov: Floats) -> Floats:
-        back: Floats = np.linalg.inv(self.transform).astype(float)
-        return back @ cov @ back.T
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +26,7 @@ class Subject:
     model: LossModel | None
     mode: Floats | None
     acceptance_rate: float | None  # None for arrays, which the library did not make
+    is_exact: bool  # whether the sampler is known to leave the target invariant
     names: tuple[str, ...] = ()  # none if the coordinates are only numbered
     divergences: int = 0
     short_batch: bool = False  # whether an epoch ends with the rows left over
@@ -56,12 +34,9 @@ class Subject:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def is_foreign(self) -> bool:
+    def is_external(self) -> bool:
+        """Whether another framework made the iterates."""
         return self.acceptance_rate is None
-
-    @property
-    def is_adjusted(self) -> bool:
-        return isinstance(self.sampler, AdjustedSampler)
 
     def coordinate(self, index: int) -> str:
         """What to call it at the start of a sentence."""
@@ -75,15 +50,16 @@ class Subject:
 def from_run(run: Run) -> Subject:
     require_size(*run.device_draws.shape)
     model, mode, notes = None, None, []
-    if isinstance(run.target, LossModel):
-        try:
-            model, mode = run.target, run.target.mode()
-        except ValueError as error:
-            notes.append(f"The model has no mode, so the covariance was not checked. {error}")
-    elif run.target is None:
-        notes.append(f"There is no covariance to compare with. {LOST_TARGET}")
-    else:
-        notes.append("The target is not a model, so there is no covariance to compare with.")
+    try:
+        if not (model := model_of(run)):
+            notes.append("The target is not a model, so there is no covariance to compare with.")
+    except ValueError as error:
+        notes.append(f"There is no covariance to compare with. {error}")
+    try:
+        mode = model.mode() if model else None
+    except ValueError as error:
+        model = None
+        notes.append(f"The model has no mode, so the covariance was not checked. {error}")
     return Subject(
         draws=run.draws.astype(float, copy=False),
         sampler=run.sampler,
@@ -91,17 +67,11 @@ def from_run(run: Run) -> Subject:
         model=model,
         mode=mode,
         acceptance_rate=float(run.acceptance_rate.mean()),
+        is_exact=run.sampler.is_exact and run._knows_sampler,
         names=() if run.names == numbered(len(run.names)) else run.names,
         divergences=int(run.divergences.sum()),
         notes=notes,
     )
-
-
-def leaves_rows(sampler: Sampler, n: int) -> bool:
-    """Whether a shuffled epoch has rows left over after its full batches."""
-    if not isinstance(sampler, MinibatchSampler) or sampler.batching != "reshuffle":
-        return False
-    return sampler.batch_size < n and n % sampler.batch_size > 0
 
 
 def require_size(chains: int, draws: int, dim: int) -> None:

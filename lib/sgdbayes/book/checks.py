@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 from sgdbayes.evidence import Evidence
 
 FALSE_ALARM = 1e-6  # how often a true claim fails, if the mean over chains is Gaussian
@@ -19,8 +19,7 @@ def second_moments(draws: ArrayLike, about: ArrayLike = 0.0) -> Floats:
     About the true mean, this estimates the covariance with no bias from autocorrelation.
     """
     deviations = np.asarray(draws, dtype=float) - np.asarray(about, dtype=float)
-    moments: Floats = deviations.mT @ deviations / deviations.shape[1]
-    return moments
+    return np.asarray(deviations.mT @ deviations / deviations.shape[1])
 
 
 def mean_and_error(per_chain: ArrayLike) -> tuple[Floats, Floats]:

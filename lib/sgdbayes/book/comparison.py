@@ -8,14 +8,13 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict, get_args
 import numpy as np
 
 import sgdbayes as sb
-from sgdbayes.arrays import Floats
 from sgdbayes.book.checks import mean_and_error, second_moments
-from sgdbayes.book.divergences import fit_gaussians
 from sgdbayes.book.sharpening import sharpened_moments
 from sgdbayes.book.whitening import Whitened
+from sgdbayes.core.namespace import Floats
 from sgdbayes.targets.base import LossModel
-from sgdbayes.theory.dynamics import Theory
-from sgdbayes.theory.gaussian import divergences
+from sgdbayes.theory.law import kl_divergences
+from sgdbayes.theory.linear.chain import Theory
 
 Method = sb.SGD | sb.SGLD | sb.SGFS
 Form = Literal["scalar", "diagonal", "full"]
@@ -114,7 +113,7 @@ def _study(problem: Problem, white: Whitened, name: str, sampler: Method, seed: 
         "predicted": {
             theory: [law.kl_to_posterior, law.kl_from_posterior] for theory, law in laws.items()
         },
-        "cov": white.whiten_cov(laws["sde"].cov).tolist(),
+        "cov": white.frame.whiten_cov(laws["sde"].cov).tolist(),
     }
     warmup, steps = 0, STEPS_TO_DIVERGE
     if "exact" in laws:
@@ -135,7 +134,7 @@ def _study(problem: Problem, white: Whitened, name: str, sampler: Method, seed: 
             engine="fused",
             progress=False,
         )
-        draws = white.whiten(run.draws.astype(float))
+        draws = white.frame.whiten(run.draws.astype(float))
         row["fit"] = _fit(draws, thin)
         if name in problem.sharpened and isinstance(sampler, sb.SGD):
             moments = sharpened_moments(white, sampler.learning_rate, draws)
@@ -145,8 +144,8 @@ def _study(problem: Problem, white: Whitened, name: str, sampler: Method, seed: 
 
 def _mean_field(white: Whitened) -> Row:
     precisions = white.model.n * np.diag(white.model.hessian())
-    cov = white.whiten_cov(np.diag(1 / precisions))
-    optimum = divergences(np.zeros(white.dim), cov)
+    cov = white.frame.whiten_cov(np.diag(1 / precisions))
+    optimum = kl_divergences(np.zeros(white.dim), cov)
     return {"predicted": {"exact": optimum.tolist()}, "cov": cov.tolist()}
 
 
@@ -172,3 +171,26 @@ def _fit(draws: Floats, thin: int) -> Fit:
         "cov": np.cov(draws.reshape(-1, dim).T).tolist(),
         "cloud": draws[:, spaced][..., [0, -1]].reshape(-1, 2).round(2).tolist(),
     }
+
+
+def fit_gaussians(means: Floats, squares: Floats) -> tuple[Floats, Floats, Floats]:
+    """The divergences from N(0, I) of Gaussians with each chain's first and second moments.
+
+    Returns
+    -------
+    pooled
+        Those of one fit to all the chains, ``(2,)``. Monte Carlo error biases them upwards.
+    jackknife
+        Each chain's pseudo-value, ``(chains, 2)``. Their mean is free of that bias to first order,
+        and its standard error serves for ``pooled`` too.
+    alone
+        Those of a fit to each chain by itself, ``(chains, 2)``.
+    """
+    chains, moments = len(means), (means, squares)
+
+    def fitted(first: Floats, second: Floats) -> Floats:
+        return kl_divergences(first, second - first[..., :, None] * first[..., None, :])
+
+    pooled = fitted(*(each.mean(axis=0) for each in moments))
+    others = fitted(*((each.sum(axis=0) - each) / (chains - 1) for each in moments))
+    return pooled, chains * pooled - (chains - 1) * others, fitted(*moments)

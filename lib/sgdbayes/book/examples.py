@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 from sgdbayes.targets.quadratic import Quadratic
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 
 Kind: TypeAlias = Literal[
     "line", "thick", "thin", "dashed", "dotted", "area", "dots", "cloud", "crosses", "ring"

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from sgdbayes.arrays import Floats
 from sgdbayes.book.frames import Axis, Frame, Kind, Panel, Slider, Style
+from sgdbayes.core.namespace import Floats
 
 METADATA_KEY = "sgdbayes.frames"
 UNITS = 1000  # the browser gets whole numbers, with this many to the side of a panel

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
 
-from sgdbayes.arrays import Floats
 from sgdbayes.book.checks import second_moments
 from sgdbayes.book.whitening import Whitened
+from sgdbayes.core.namespace import Floats
 
 NODES = 256  # draws at which the full gradient is computed
 ACCURACY = 1e-5  # of the cubic through them, as a share of the largest gradient
@@ -30,7 +30,7 @@ def sharpened_moments(
     draws
         ``(chains, draws, dim)``, with no thinning.
     """
-    gain = white.inverse * rate
+    gain = white.frame.transform * rate
     contraction = np.eye(white.dim) - gain @ white.model.hessian() @ white.factor
     expected = draws[:, :-1] - _full_gradients(white, draws[:, :-1]) @ gain.T
     surprise = draws[:, 1:] - expected

@@ -12,13 +12,13 @@ import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 
 import sgdbayes as sb
-from sgdbayes.arrays import Floats
 from sgdbayes.book import uci
 from sgdbayes.book.checks import mean_and_error
 from sgdbayes.book.comparison import Comparison, Problem, Row, compare
 from sgdbayes.book.whitening import Whitened
+from sgdbayes.core.namespace import Floats
 from sgdbayes.targets.regression import Regression
-from sgdbayes.theory.gaussian import divergences
+from sgdbayes.theory.law import kl_divergences
 
 STORE = Path(__file__).with_suffix(".json")
 DIGITS = 7  # significant, in the stored copy
@@ -178,8 +178,7 @@ def _standardised(name: str, X: Floats, y: Floats) -> Regression:
 
 
 def _z_scores(columns: Floats) -> Floats:
-    scores: Floats = (columns - columns.mean(axis=0)) / columns.std(axis=0)
-    return scores
+    return np.asarray((columns - columns.mean(axis=0)) / columns.std(axis=0))
 
 
 def _literal_step(name: str, X: Floats, y: Floats) -> float:
@@ -195,7 +194,7 @@ def _estimated_noise(model: Regression) -> list[float]:
     for rows in np.random.default_rng(0).integers(model.n, size=(200, GRADIENTS)):
         gain = np.linalg.inv(np.cov(gradients[rows].T))
         cov = solve_continuous_lyapunov(gain, 2 * gain @ noise @ gain)
-        scores.append(divergences(np.zeros(model.dim), cov)[1])
+        scores.append(kl_divergences(np.zeros(model.dim), cov)[1])
     return [float(np.quantile(scores, share)) for share in (0.1, 0.9)]
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 
 VARIABLE = "SGDBAYES_DATA"
 REPOSITORY = "https://archive.ics.uci.edu/ml/machine-learning-databases/"

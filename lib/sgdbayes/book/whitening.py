@@ -1,9 +1,10 @@
-"""Coordinates in which Laplace's approximation to a posterior is the standard normal law."""
+"""A posterior in the coordinates where Laplace's approximation is the standard normal law."""
 
 import numpy as np
 
-from sgdbayes.arrays import Array, Floats, Namespace
+from sgdbayes.core.namespace import Array, Floats, Namespace
 from sgdbayes.targets.base import Distribution, LogDensity, LossModel
+from sgdbayes.targets.laplace import LaplaceFrame
 
 
 class Whitened(Distribution):
@@ -17,15 +18,7 @@ class Whitened(Distribution):
         precisions, axes = np.linalg.eigh(model.n * model.hessian())
         signs = np.sign(axes[np.abs(axes).argmax(axis=0), range(self.dim)])  # LAPACK's may vary
         self.factor: Floats = signs * axes / np.sqrt(precisions)
-        self.inverse = np.linalg.inv(self.factor)
-
-    def whiten(self, positions: Floats) -> Floats:
-        """u at positions θ of shape ``(..., dim)``."""
-        return (positions - self.mode) @ self.inverse.T
-
-    def whiten_cov(self, cov: Floats) -> Floats:
-        """The covariance of u, given that of θ."""
-        return self.inverse @ cov @ self.inverse.T
+        self.frame = LaplaceFrame(self.mode, np.linalg.inv(self.factor))
 
     def bind(self, xp: Namespace) -> LogDensity:
         density = self.model.bind(xp)

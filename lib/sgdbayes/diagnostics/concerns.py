@@ -6,13 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdbayes.arrays import Floats
-from sgdbayes.diagnostics.arrival import descent_length
-from sgdbayes.diagnostics.estimates import FEWEST_DRAWS, Estimates
-from sgdbayes.errors import name_chains
+from sgdbayes.core.namespace import Floats
+from sgdbayes.diagnostics.estimates import FEWEST_DRAWS, Estimates, burn_in_length
+from sgdbayes.errors import chains_where, name_chains
 from sgdbayes.run import Run
-from sgdbayes.samplers.adjusted import AdjustedSampler
-from sgdbayes.samplers.base import MinibatchSampler
 from sgdbayes.targets.base import LossModel
 
 # The limits of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
@@ -70,13 +67,13 @@ def _divergences(run: Run) -> Iterator[str]:
 
 def _stillness(run: Run) -> Iterator[str]:
     is_still = np.ptp(run.draws, axis=1) == 0
-    if stuck := tuple(np.flatnonzero(is_still.all(axis=1)).tolist()):
+    if stuck := chains_where(is_still.all(axis=1)):
         some = f"{name_chains(stuck).capitalize()} never"
         who = "No chain ever" if len(stuck) == len(is_still) else some
         remedy = (
             f"Use a smaller {run.sampler.rate_name}, or {type(run.sampler).__name__}() with no "
             "settings and a longer warmup, and check any gradient that you wrote."
-            if isinstance(run.sampler, AdjustedSampler)
+            if "rejected" in run.statistics
             else "Check that the gradient is not zero there, and that a step survives rounding."
         )
         yield f"{who} moved after warm-up. {remedy}"
@@ -89,7 +86,7 @@ def _stillness(run: Run) -> Iterator[str]:
 
 def _early_draws(run: Run) -> Iterator[str]:
     with np.errstate(all="ignore"):
-        count = descent_length(run.draws.astype(float, copy=False))
+        count = burn_in_length(run.draws.astype(float, copy=False))
     if count:
         yield (
             f"The chains were still on their way from the start for {_counted(count, 'draw')}, "
@@ -129,9 +126,9 @@ def _scarcity(run: Run, ess: Floats) -> Iterator[str]:
 
 
 def _bias(run: Run) -> Iterator[str]:
-    if isinstance(run.sampler, AdjustedSampler):
+    if run.sampler.is_exact or "rejected" in run.statistics:
         return
-    if isinstance(run.target, LossModel) or isinstance(run.sampler, MinibatchSampler):
+    if isinstance(run.target, LossModel) or run.sampler.target_type is LossModel:
         goal, remedy = "the posterior", "To measure the gap, use sgdbayes.audit."
     else:
         goal = "the target"

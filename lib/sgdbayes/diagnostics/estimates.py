@@ -1,4 +1,4 @@
-"""Each parameter's moments and quantiles, with ArviZ's measures of how well they are known."""
+"""Each parameter's moments and quantiles, and measures of how well they are known."""
 
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 
 FEWEST_DRAWS = 4  # in a chain, for ArviZ to estimate anything
 AXES = {"chain_axis": 0, "draw_axis": 1}
@@ -81,3 +81,18 @@ def _mcse_sd(values: Floats) -> float:
 
 def _arviz() -> Any:
     return import_module("arviz_stats.base").array_stats  # it takes seconds to load
+
+
+def distances(draws: Floats) -> Floats:
+    """Each draw's mean square distance from the second half of the run, in that half's sds."""
+    late = draws[:, draws.shape[1] // 2 :]
+    units = late.std(axis=(0, 1))
+    scores = (draws - late.mean(axis=(0, 1))) / np.where(units > 0, units, np.inf)
+    return np.asarray(np.mean(scores**2, axis=2))
+
+
+def burn_in_length(draws: Floats) -> int:
+    """R-hat works on ranks, and so misses a few early draws that dominate the covariance."""
+    path = distances(draws).mean(axis=0)
+    late = path[len(path) // 2 :]
+    return int(np.argmax(path <= np.median(late))) if path[0] > 2 * late.max() else 0

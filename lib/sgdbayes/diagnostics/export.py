@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from sgdbayes.errors import optional
+from sgdbayes.inputs.tables import numbered
 from sgdbayes.run import Run
-from sgdbayes.targets.names import numbered
 
 AXES = ("chain", "draw")
 RESERVED = {"", ".", "..", "sample", *AXES}
@@ -19,10 +20,8 @@ def to_arviz(run: Run) -> Any:
     parameter is a variable. Parameters without names form one vector, ``theta``. So do names that
     ArviZ cannot give to variables, such as ``"chain"`` or ``"km/h"``: they label its entries.
     """
-    try:
-        arviz, xarray = import_module("arviz"), import_module("xarray")
-    except ModuleNotFoundError as error:
-        raise ImportError("to_arviz needs ArviZ: install sgdbayes[arviz].") from error
+    arviz = optional("arviz", "to_arviz needs ArviZ: install sgdbayes[arviz].")
+    xarray = import_module("xarray")
 
     chains, draws, dim = run.draws.shape
     coordinates: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}

@@ -3,14 +3,14 @@
 import math
 import textwrap
 from collections.abc import Iterable
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 from sgdbayes.diagnostics.reference import Gaussian, reference
-from sgdbayes.diagnostics.selection import select
+from sgdbayes.errors import optional
+from sgdbayes.inputs.tables import locate
 from sgdbayes.run import Run
 
 if TYPE_CHECKING:
@@ -28,14 +28,9 @@ def plot_trace(run: Run, names: str | Iterable[str] | None = None) -> "Figure":
     """Draw each parameter against the step, beside the histogram of all its draws.
 
     Of many chains six are drawn, from the most typical to the one furthest from the rest.
-
-    Parameters
-    ----------
-    run : Run
-    names : str or a sequence of them, optional
-        Which of ``run.names`` to draw; by default the first eight.
+    Without `names`, the first eight parameters are drawn.
     """
-    chosen = select(run, names, MOST_TRACES)
+    chosen = _select(run, names, MOST_TRACES)
     draws = run.draws[:, :, chosen].astype(float)
     size = 7.4, 0.8 + 1.2 * len(chosen)
     figure, grid = _grid(len(chosen), 2, size, sharex="col", sharey="row", width_ratios=(6, 1))
@@ -64,21 +59,16 @@ def plot_pairs(run: Run, names: str | Iterable[str] | None = None) -> "Figure":
     For a sampler with no accept step, the ellipse is what :func:`predict` gives for the steps that
     were kept. For Metropolis, MALA and HMC it is the posterior's, in Laplace's approximation. A
     target that is not a model has none. The draws' own ellipse is dashed.
-
-    Parameters
-    ----------
-    run : Run
-    names : str or a sequence of them, optional
-        Which of ``run.names`` to draw; by default the first five.
+    Without `names`, the first five parameters are drawn.
     """
-    chosen = select(run, names, MOST_PAIRED)
+    chosen = _select(run, names, MOST_PAIRED)
     count, captions = len(chosen), _left_out(run, names, chosen)
     side = max(4.6, 1.5 * count)
     figure, grid = _grid(count, count, (side, side + 0.3), sharex="col")
     points = run.draws[:, :, chosen].astype(float).reshape(-1, count)
     try:
         law = reference(run)
-    except (ValueError, ArithmeticError) as error:
+    except (ValueError, TypeError, ArithmeticError) as error:
         law = None
         captions.append(f"Nothing is predicted. {error}")
     if law:
@@ -119,10 +109,7 @@ _LEGEND: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "fon
 def _grid(
     rows: int, columns: int, size: tuple[float, float], **options: object
 ) -> tuple["Figure", Any]:
-    try:
-        pyplot = import_module("matplotlib.pyplot")
-    except ModuleNotFoundError as error:
-        raise ImportError("Plots need Matplotlib: install sgdbayes[plots].") from error
+    pyplot = optional("matplotlib.pyplot", "Plots need Matplotlib: install sgdbayes[plots].")
     figure, grid = pyplot.subplots(
         rows, columns, figsize=size, squeeze=False, layout="constrained", **options
     )
@@ -185,3 +172,13 @@ def _caption(figure: "Figure", sentences: list[str]) -> None:
     if sentences:
         text = textwrap.fill(" ".join(sentences), int(14 * figure.get_figwidth()))
         figure.suptitle(text, fontsize="small", parse_math=False)
+
+
+def _select(run: Run, names: str | Iterable[str] | None, most: int) -> list[int]:
+    """The positions of the parameters named; by default, of the first `most`."""
+    if names is None:
+        return list(range(min(most, len(run.names))))
+    wanted = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    if not wanted:
+        raise ValueError("names is empty. Name a parameter, or leave names out.")
+    return [locate(run.names, name) for name in wanted]

@@ -1,16 +1,16 @@
 """The summary of a run."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from sgdbayes.arrays import Floats
+from sgdbayes.core.namespace import Floats
 from sgdbayes.diagnostics import table
 from sgdbayes.diagnostics.concerns import notes_about, warnings_about
 from sgdbayes.diagnostics.estimates import Estimates, estimate
-from sgdbayes.diagnostics.selection import locate
+from sgdbayes.errors import optional
+from sgdbayes.inputs.tables import locate
 from sgdbayes.run import Run
 
 
@@ -67,10 +67,7 @@ class Summary:
 
     def to_pandas(self) -> Any:
         """A data frame with a row for each parameter, and nothing rounded or left out."""
-        try:
-            pandas = import_module("pandas")
-        except ModuleNotFoundError as error:
-            raise ImportError("to_pandas needs pandas: pip install pandas.") from error
+        pandas = optional("pandas", "to_pandas needs pandas: pip install pandas.")
         columns = {field: getattr(self, field) for field in Estimates._fields}
         return pandas.DataFrame(columns, index=list(self.names))
 

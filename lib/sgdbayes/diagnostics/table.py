@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 import numpy as np
@@ -42,10 +42,7 @@ def as_text(title: str, table: Cells, remarks: Remarks) -> str:
     lines = [title, ""]
     for name, *numbers in table:
         lines.append("  ".join([name.ljust(first), *map(str.rjust, numbers, widths)]).rstrip())
-    for heading, items in remarks.items():
-        if items:
-            lines += ["", heading, *map(_bullet, items)]
-    return "\n".join(lines)
+    return "\n".join([*lines, *bulleted(remarks)])
 
 
 def as_html(title: str, table: Cells, remarks: Remarks) -> str:
@@ -65,10 +62,11 @@ def as_html(title: str, table: Cells, remarks: Remarks) -> str:
     return "".join([*parts, "</div>"])
 
 
-def _bullet(text: str) -> str:
-    return textwrap.fill(
-        text, WIDTH, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
-    )
+def bulleted(remarks: Remarks) -> Iterator[str]:
+    wrapper = textwrap.TextWrapper(WIDTH, "  - ", "    ", break_on_hyphens=False)
+    for heading, items in remarks.items():
+        if items:
+            yield from ["", heading, *map(wrapper.fill, items)]
 
 
 def _numbers(row: Estimates) -> list[str]:

@@ -1,1 +1,1 @@
-"""The one driver, with its devices and random streams."""
+"""Run a sampler: `sample.py` is the entry point, and `loop.py` drives either engine."""

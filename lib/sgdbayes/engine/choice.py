@@ -1,37 +1,43 @@
 """Choose between the array engine and the fused one."""
 
-import os
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+import numpy as np
 
-from sgdbayes import validation
-from sgdbayes.arrays import Floats
-from sgdbayes.eager import ArrayNamespace
-from sgdbayes.engine.driver import drive
-from sgdbayes.engine.fused import cost, cpu, gpu
-from sgdbayes.engine.fused.chain import trace_chain
-from sgdbayes.engine.fused.driver import drive_fused
-from sgdbayes.engine.fused.ir import TraceError
-from sgdbayes.engine.schedule import Schedule, Trace, Watcher
-from sgdbayes.engine.streams import ArrayStream
-from sgdbayes.run import Checkpoint
+from sgdbayes.core.eager import ArrayNamespace
+from sgdbayes.core.random import ArrayRandom
+from sgdbayes.engine.array import ArrayEngine
+from sgdbayes.engine.devices import resolve_auto
+from sgdbayes.engine.fused import cost, cuda
+from sgdbayes.engine.fused.engine import FusedEngine
+from sgdbayes.engine.fused.llvm import cpu
+from sgdbayes.engine.fused.trace.chain import require_traceable, trace_chain
+from sgdbayes.engine.fused.trace.ir import TraceError
+from sgdbayes.engine.loop import Engine
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.base import Target
 
 ENGINES = ("auto", "array", "fused")
 
 
-class Engine(NamedTuple):
-    """``drive(start, schedule, watch, resume)`` runs the chains, from a checkpoint if given one."""
-
-    name: str
-    drive: Callable[[Floats, Schedule, Watcher, Checkpoint | None], Trace]
+def wanted_engine(engine: str, xp: ArrayNamespace, target: Target, sampler: Sampler) -> str:
+    """The engine to try, or "auto". What is sure to fail is refused now, and not after warm-up."""
+    wish = resolve_auto("engine", engine, "SGDBAYES_ENGINE", ENGINES)[1]
+    if wish != "array" and xp.module is np and not cpu.has_compiler():
+        if wish == "fused":
+            raise RuntimeError(
+                "On the CPU the fused engine needs pip install 'llvmlite>={}.{},<{}.{}', as the "
+                "extra 'fused' does. Or use engine='array'.".format(*cpu.OLDEST, *cpu.TOO_NEW)
+            )
+        return "array"
+    try:
+        require_traceable(target, sampler)
+    except TraceError as error:
+        _refuse_if_demanded(engine, error)
+        return "array"
+    return wish
 
 
 def choose_engine(
     engine: str,
-    device: str,
     xp: ArrayNamespace,
     target: Target,
     sampler: Sampler,
@@ -40,29 +46,21 @@ def choose_engine(
     seed: int,
 ) -> Engine:
     """The choice rests on the arguments alone, never on a clock or a cache, so a seed repeats."""
-    wish = validation.choice("engine", engine, ENGINES)
-    if wish == "auto":
-        name = "SGDBAYES_ENGINE"
-        wish = validation.choice(name, os.environ.get(name) or "auto", ENGINES)
-    can_compile = device == "gpu" or (wish != "array" and cpu.has_compiler())
-    if wish == "fused" and not can_compile:
-        raise RuntimeError(
-            "On the CPU the fused engine needs pip install 'llvmlite>={}.{},<{}.{}', as the extra "
-            "'fused' does. Or use engine='array'.".format(*cpu.OLDEST, *cpu.TOO_NEW)
-        )
-    if wish == "fused" or (wish == "auto" and can_compile and cost.may_pay(target, chains, steps)):
-        layout = gpu.LAYOUT if device == "gpu" else cpu.layout(chains, xp.dtype)
-        pays = cost.pays_on_gpu if device == "gpu" else cost.pays_on_cpu
+    wish, is_cpu = wanted_engine(engine, xp, target, sampler), xp.module is np
+    if wish == "fused" or (wish == "auto" and cost.may_pay(target, chains, steps)):
+        layout = cpu.layout(chains, xp.dtype) if is_cpu else cuda.LAYOUT
+        pays = cost.pays_on_cpu if is_cpu else cost.pays_on_gpu
         try:
             traced = trace_chain(target, sampler, xp.dtype, layout)
-        except TraceError as error:
-            if engine == "fused":
-                raise ValueError(
-                    f"engine='fused' cannot run this, because {error}. Use engine='array'."
-                ) from None
-        else:
             if wish == "fused" or pays(traced, chains, steps):
-                build = partial(gpu.GpuKernel, xp.module) if device == "gpu" else cpu.CpuKernel
-                return Engine("fused", partial(drive_fused, xp, sampler, traced, build, seed))
-    kernel, random = sampler.kernel(xp, target), ArrayStream(xp, chains, seed)
-    return Engine("array", partial(drive, xp, sampler, kernel, random))
+                return FusedEngine(xp, traced, seed)
+        except TraceError as error:
+            _refuse_if_demanded(engine, error)
+    return ArrayEngine(xp, sampler.kernel(xp, target), ArrayRandom(xp, chains, seed))
+
+
+def _refuse_if_demanded(engine: str, error: TraceError) -> None:
+    if engine == "fused":
+        raise ValueError(
+            f"engine='fused' cannot run this, because {error}. Use engine='array'."
+        ) from None

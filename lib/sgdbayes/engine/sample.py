@@ -1,21 +1,22 @@
-"""The entry point of every sampler."""
+"""Start a run, or carry one on from where it stopped."""
 
 import secrets
 import warnings
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from sgdbayes import validation
-from sgdbayes.engine.capacity import require_memory
-from sgdbayes.engine.choice import Engine, choose_engine
-from sgdbayes.engine.devices import choose_device, namespace
-from sgdbayes.engine.interrupt import watching
-from sgdbayes.engine.precision import check_precision
-from sgdbayes.engine.schedule import Schedule
+from sgdbayes.adaptation.warmup import Warmup
+from sgdbayes.engine.choice import choose_engine, wanted_engine
+from sgdbayes.engine.devices import choose_device, gpu_obstacle, namespace, require_memory
+from sgdbayes.engine.float32 import check_draws
+from sgdbayes.engine.loop import Schedule, drive
+from sgdbayes.engine.progress import watching
 from sgdbayes.engine.start import check_start, starting_points
-from sgdbayes.engine.warmup.adapt import SHORTEST_WARMUP, adapt
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.tables import numbered
 from sgdbayes.run import Run
 from sgdbayes.samplers.adjusted import AdjustedSampler
 from sgdbayes.samplers.base import Sampler
@@ -105,49 +106,32 @@ def sample(
         raise TypeError(
             f"sampler must be a sampler with its settings, like MALA(0.5): {sampler!r}."
         )
-    chains = validation.count("chains", chains)
+    sampler.require_target(target)
+    chains, draws = validation.count("chains", chains), validation.count("draws", draws)
     warmup, thin = validation.count("warmup", warmup, minimum=0), validation.count("thin", thin)
-    stride = sampler.stride(target)
-    draws = validation.count("draws", draws)
     seed = secrets.randbits(63) if seed is None else validation.count("seed", seed, minimum=0)
-    precision = _precision(dtype)
-    adaptive = sampler if isinstance(sampler, AdjustedSampler) and sampler.adapts else None
-    if adaptive and warmup < SHORTEST_WARMUP:
-        raise ValueError(
-            f"{sampler!r} finds its settings during warm-up, and warmup={warmup} is too short. "
-            "Use some hundreds of steps, or give the settings."
-        )
-    place = choose_device(device, target.portable and sampler.portable, init)
-    xp = namespace(place, precision)
-    require_memory(xp, chains, draws, target.dim)
-    start = starting_points(init, chains, target.names, precision)
+    stride, names = sampler.stride(target), sampler.draw_names(target)
     schedule = Schedule(warmup * stride, draws, thin * stride)
+    place = choose_device(
+        device, target.traits.runs_anywhere and sampler.traits.runs_anywhere, init
+    )
+    xp = namespace(place, _precision(dtype))
+    require_memory(xp, chains, draws, len(names))
+    start = starting_points(init, chains, target.names, xp.dtype.name)
+    wanted_engine(engine, xp, target, sampler)
 
-    def choose(sampler: Sampler, steps: int) -> Engine:
-        return choose_engine(engine, place, xp, target, sampler, chains, steps, seed)
-
-    # Proposals may overflow or leave the support; they are rejected and counted, not warned of.
-    with (
-        np.errstate(all="ignore"),
-        watching(progress, type(sampler).__name__, schedule.total) as watch,
-    ):
-        # An engine that cannot run this says so now, not after warm-up.
-        chosen = (
-            choose(adaptive.settled(1.0, None, 1), 0)
-            if adaptive
-            else choose(sampler, schedule.total)
-        )
+    with watching(progress, type(sampler).__name__, schedule.total) as watch:
         check_start(xp, target, sampler, start)
-        if adaptive:
-            sampler, start = adapt(xp, target, adaptive, start, warmup, seed, watch)
+        if isinstance(sampler, AdjustedSampler) and sampler.left_to_warmup:
+            sampler, start = Warmup(xp, target, sampler, start, seed, watch).adapt(warmup)
             schedule = schedule._replace(warmup=0)
-            chosen = choose(sampler, schedule.total)
-        trace = chosen.drive(start, schedule, watch, None)
-    if not trace.draws.shape[1]:
+        chosen = choose_engine(engine, xp, target, sampler, chains, schedule.total, seed)
+        kept, checkpoint = drive(chosen, sampler, start, schedule, watch)
+    if not kept.shape[1]:
         raise KeyboardInterrupt
     run = Run(
-        device_draws=trace.draws,
-        names=target.names,
+        device_draws=kept,
+        names=names if len(names) == kept.shape[2] else numbered(kept.shape[2], "observed"),
         target=target,
         sampler=sampler,
         warmup=warmup,
@@ -155,9 +139,9 @@ def sample(
         seed=seed,
         device=place,
         engine=chosen.name,
-        interrupted=trace.checkpoint.steps < schedule.total,
-        _checkpoint=trace.checkpoint,
-        _counted=trace.checkpoint.steps - schedule.warmup,
+        interrupted=checkpoint.steps < schedule.total,
+        _checkpoint=checkpoint,
+        _counted=checkpoint.steps - schedule.warmup,
     )
     return finish(run)
 
@@ -170,17 +154,54 @@ def finish(run: Run, stacklevel: int = 3) -> Run:
             "and run.extend carries on from there.",
             stacklevel=stacklevel,
         )
-    check_precision(run)
-    return run
-
-
-def complete(run: Run) -> Run:
-    """For a caller that has no use for part of a run."""
-    if run.interrupted:
-        raise KeyboardInterrupt
+    check_draws(run)
     return run
 
 
 def _precision(dtype: DTypeLike) -> str:
     name = np.dtype(dtype).name if dtype is None or isinstance(dtype, type | np.dtype) else dtype
     return validation.choice("dtype", name, ("float64", "float32"))
+
+
+def extend(run: Run, draws: int, progress: bool | str) -> Run:
+    more, target, sampler = validation.count("draws", draws), run.target, run.sampler
+    _require_whole(run)
+    assert target is not None
+    (chains, kept, dim), before = run.device_draws.shape, run._checkpoint
+    xp = namespace(run.device, run.device_draws.dtype.name)
+    require_memory(xp, chains, kept + 2 * more, dim)  # the new part, and both parts together
+    thin = run.thin * sampler.stride(target)
+    schedule = Schedule(before.steps - run._counted % thin, more, thin)  # from the last draw
+    steps = schedule.total - before.steps
+    with watching(progress, type(sampler).__name__, steps) as watch:
+        engine = choose_engine(run.engine, xp, target, sampler, chains, steps, run.seed)
+        added, after = drive(engine, sampler, before, schedule, watch)
+    longer = replace(
+        run,
+        device_draws=xp.module.concatenate([xp.cast(run.device_draws), added], axis=1),
+        interrupted=after.steps < schedule.total,
+        _checkpoint=after,
+        _counted=run._counted + after.steps - before.steps,
+    )
+    return finish(longer, stacklevel=4)
+
+
+def _require_whole(run: Run) -> None:
+    """A loaded run may lack its functions, its state or its card."""
+    afresh = "start a new run with sample(..., init=run.draws[:, -1])"
+    if "state" in run._absent:
+        raise ValueError(
+            f"The hidden state of this run's noise held {run._absent['state']}, which a file "
+            f"cannot keep. To go on, {afresh}."
+        )
+    lacks = {"target": run.target is None, "sampler": "sampler" in run._absent}
+    if missing := [name for name, is_lacking in lacks.items() if is_lacking]:
+        raise ValueError(
+            f"A file cannot keep the Python functions of this run's {' and '.join(missing)}. "
+            f"Give them again, as load(path, {', '.join(f'{name}=...' for name in missing)})."
+        )
+    if run.device == "gpu" and (obstacle := gpu_obstacle()):
+        raise RuntimeError(
+            f"This run was made on a GPU, and continues only on one, but {obstacle}. "
+            f"Extend it on a machine with a card, or {afresh}."
+        )

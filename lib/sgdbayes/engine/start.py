@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, to_host
-from sgdbayes.eager import ArrayNamespace
-from sgdbayes.engine.narrowing import check_narrowing
-from sgdbayes.errors import name_chains
+from sgdbayes.core.eager import ArrayNamespace
+from sgdbayes.core.namespace import Array, Floats, to_host
+from sgdbayes.engine.float32 import check_inputs
+from sgdbayes.errors import chains_where, name_chains
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.batched import require_batched
+from sgdbayes.inputs.tables import in_order
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.base import LossModel, Target
-from sgdbayes.targets.batched import require_batched
 from sgdbayes.targets.diffusion import Diffusion
-from sgdbayes.targets.names import in_order
 
 REMEDIES = {
     "log_prob": "Pass an init where the density is positive.",
@@ -49,9 +49,9 @@ def starting_points(
 
 def check_start(xp: ArrayNamespace, target: Target, sampler: Sampler, start: Floats) -> None:
     """Require a finite value from each function that the sampler will call, chain by chain."""
-    _require_descent(getattr(sampler, "learning_rate", None))
+    _require_descent(sampler.rate_value)
     if xp.dtype == np.float32:
-        check_narrowing(target, sampler)
+        check_inputs(target, sampler)
     if not sampler.uses:
         return
     chains = len(start)
@@ -67,7 +67,7 @@ def check_start(xp: ArrayNamespace, target: Target, sampler: Sampler, start: Flo
                 error.add_note(EXTRA_ROW)
             raise
         finite = np.isfinite(values).reshape(chains, -1).all(axis=1)
-        if bad := tuple(np.flatnonzero(~finite).tolist()):
+        if bad := chains_where(~finite):
             remedy = REMEDIES[name]
             if xp.dtype == np.float32:
                 wide = ArrayNamespace(xp.module, xp.special, "float64")
@@ -78,7 +78,7 @@ def check_start(xp: ArrayNamespace, target: Target, sampler: Sampler, start: Flo
                 f"init: {name} is {values[bad[0]]} at {start[bad[0]]}, the start of "
                 f"{name_chains(bad)}. {remedy}"
             )
-        if not target.portable and not isinstance(target, LossModel):  # a Model checks its own
+        if not (target.traits.is_batched or isinstance(target, LossModel)):  # a Model checks itself
             require_batched(name, function, probe, may_interact=isinstance(target, Diffusion))
 
 

@@ -1,1 +1,1 @@
-"""Where gradient noise comes from."""
+"""Extra noise for SGD's gradient, and the covariances of a recording of it."""

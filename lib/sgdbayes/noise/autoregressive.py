@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.source import Memory, ScaledSource, Stream
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
+from sgdbayes.noise.source import Autocovariance, ScaledSource, Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,5 +42,5 @@ class AR1(ScaledSource):
 
         return Stream(lambda random, position: random.normal(width), step)
 
-    def memory(self, dim: int) -> Memory:
-        return self.geometric_memory(dim, self.correlation)
+    def lagged_covariances(self, dim: int) -> Autocovariance:
+        return self.geometric(dim, self.correlation)

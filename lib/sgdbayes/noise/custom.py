@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.orbit import Orbit, advance, begin, repeats
-from sgdbayes.noise.source import Memory, NoiseSource, Stream
+from sgdbayes.core.namespace import PLAIN_FUNCTIONS, Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
+from sgdbayes.noise.maps import Orbit, advance, begin, repeats
+from sgdbayes.noise.source import Autocovariance, NoiseSource, Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,8 @@ class UserSource(NoiseSource):
     _: KW_ONLY
     autocovariance: Floats | None = field(default=None, repr=False)
 
-    is_built_in = False
+    traits = PLAIN_FUNCTIONS
+    is_additive = False
 
     def __post_init__(self) -> None:
         for name in vars(self).keys() - {"autocovariance"}:
@@ -27,7 +28,7 @@ class UserSource(NoiseSource):
         if self.autocovariance is not None:
             self._clean("autocovariance", _lagged_covariances)
 
-    def memory(self, dim: int) -> Memory:
+    def lagged_covariances(self, dim: int) -> Autocovariance:
         if self.autocovariance is None:
             raise ValueError(
                 f"predict needs the lagged covariances of this {type(self).__name__}. Pass them as "
@@ -38,7 +39,7 @@ class UserSource(NoiseSource):
                 f"autocovariance has shape {self.autocovariance.shape}, but the model has "
                 f"dim={dim}. Give shape (lags, {dim}, {dim})."
             )
-        return Memory(self.autocovariance)
+        return Autocovariance(self.autocovariance)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,52 @@
-"""Two chaotic maps of the unit interval whose lagged covariances are known exactly."""
+"""Two chaotic maps whose lagged covariances are known, and a watch on an orbit for collapse.
+
+A chaotic orbit never repeats, but there are finitely many floats, so a computed one does. Each new
+value is compared with the one before, and with a copy saved every so many steps. A cycle no longer
+than that interval returns to the copy, and is found within two intervals.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.orbit import Orbit, advance, begin, repeats
-from sgdbayes.noise.source import Memory, ScaledSource, Stream
+import numpy as np
+
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
+from sgdbayes.noise.source import Autocovariance, ScaledSource, Stream
+
+INTERVALS = (128, 16384)
+
+
+class Orbit(NamedTuple):
+    state: Array
+    saved: tuple[Array, ...]
+    step: int
+
+
+def begin(xp: Namespace, state: Array) -> Orbit:
+    if xp.dtype != np.float64:
+        raise ValueError(
+            f"A chaotic map needs dtype='float64': in {xp.dtype} its orbits fall into short cycles."
+        )
+    return Orbit(state, (state,) * len(INTERVALS), 0)
+
+
+def repeats(orbit: Orbit, state: Array) -> Array:
+    """Which coordinates of the next state have been seen before."""
+    seen = state == orbit.state
+    for copy in orbit.saved:
+        seen = seen | (state == copy)
+    return seen
+
+
+def advance(xp: Namespace, orbit: Orbit, state: Array) -> Orbit:
+    saved = (
+        xp.when(orbit.step % interval == interval - 1, lambda _: state, copy)
+        for interval, copy in zip(INTERVALS, orbit.saved, strict=True)
+    )
+    return Orbit(state, tuple(saved), orbit.step + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +88,8 @@ class SkewTent(ScaledSource):
 
         return _orbits(xp, tent, lambda uniform: uniform, math.sqrt(12), self, dim)
 
-    def memory(self, dim: int) -> Memory:
-        return self.geometric_memory(dim, 2 * self.peak - 1)
+    def lagged_covariances(self, dim: int) -> Autocovariance:
+        return self.geometric(dim, 2 * self.peak - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +115,8 @@ class LogisticMap(ScaledSource):
 
         return _orbits(xp, lambda state: 4 * state * (1 - state), arcsine, math.sqrt(8), self, dim)
 
-    def memory(self, dim: int) -> Memory:
-        return self.geometric_memory(dim, 0.0)
+    def lagged_covariances(self, dim: int) -> Autocovariance:
+        return self.geometric(dim, 0.0)
 
 
 def _orbits(

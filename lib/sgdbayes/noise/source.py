@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.settings import Settings
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random, Traits
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.settings import Settings
 
 
 class Stream(NamedTuple):
@@ -25,7 +25,7 @@ class Stream(NamedTuple):
     collapsed: Callable[[Any], Array] | None = None
 
 
-class Memory(NamedTuple):
+class Autocovariance(NamedTuple):
     """Γⱼ = E ξⱼ ξ₀ᵀ: a table from lag 0, continued by multiplying by `ratio` at each lag."""
 
     table: Floats
@@ -36,15 +36,19 @@ class Memory(NamedTuple):
 class NoiseSource(Settings, ABC):
     """A stationary sequence ξₖ that is added to the minibatch gradient."""
 
-    is_built_in: ClassVar[bool] = True  # so that it runs on any device, and ignores θ
+    traits: ClassVar[Traits] = Traits()
+    is_additive: ClassVar[bool] = True  # whether it is known to ignore θ and the batches
+    _claims = ("lagged_covariances",)
 
     @abstractmethod
     def bind(self, xp: Namespace, dim: int) -> Stream:
         """Bring the source to a device."""
 
-    @abstractmethod
-    def memory(self, dim: int) -> Memory:
-        """Its lagged covariances."""
+    def lagged_covariances(self, dim: int) -> Autocovariance:
+        raise TypeError(
+            f"{type(self).__name__} makes its noise in its own way, but does not say how it is "
+            "correlated. Define its lagged_covariances, or use CustomNoise."
+        )
 
 
 class ScaledSource(NoiseSource):
@@ -59,10 +63,10 @@ class ScaledSource(NoiseSource):
         """The number of coordinates of v."""
         return validation.columns("scale", self.scale, dim)
 
-    def geometric_memory(self, dim: int, ratio: float) -> Memory:
+    def geometric(self, dim: int, ratio: float) -> Autocovariance:
         self.width(dim)
         factor = self.scale if np.ndim(self.scale) == 2 else self.scale * np.eye(dim)
-        return Memory(np.dot(factor, np.transpose(factor))[None], ratio)
+        return Autocovariance(np.dot(factor, np.transpose(factor))[None], ratio)
 
 
 def clean_sources(name: str, value: object) -> tuple[NoiseSource, ...]:

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.samplers.base import Kernel, Sampler, Verdict
-from sgdbayes.targets.base import LogDensity, Target
+from sgdbayes.core.linalg import is_positive_definite
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
+from sgdbayes.samplers.base import Info, Kernel, Sampler
+from sgdbayes.targets.base import Distribution, LogDensity
 
 InverseMetric: TypeAlias = Floats | Literal["diagonal", "dense"] | None
 State = TypeVar("State", bound=NamedTuple)
@@ -57,26 +58,26 @@ class AdjustedSampler(Sampler):
     acceptance_goal: ClassVar[float]
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.inverse_metric is not None:
             self._clean("inverse_metric", _clean_metric)
-        if isinstance(self.inverse_metric, str) and self.step is not None:
+        if isinstance(self.inverse_metric, str) and self.rate_value is not None:
             raise ValueError(
                 f"inverse_metric={self.inverse_metric!r} is learned along with {self.rate_name}. "
                 f"Leave {self.rate_name} out, or give the inverse metric as an array."
             )
 
     @property
-    def step(self) -> Any:
-        return getattr(self, self.rate_name)
+    def left_to_warmup(self) -> set[str]:
+        """The settings that it finds."""
+        if self.rate_value is not None:
+            return set()
+        is_given = isinstance(self.inverse_metric, np.ndarray)
+        return {self.rate_name} if is_given else {self.rate_name, "inverse_metric"}
 
-    @property
-    def adapts(self) -> bool:
-        """Whether a setting is left for warm-up to find."""
-        return self.step is None
-
-    def settled(self, step: Any, inverse_metric: Floats | None, length: int) -> Self:
-        """This sampler with what warm-up found."""
-        return replace(self, **{self.rate_name: step, "inverse_metric": inverse_metric})
+    def adapted_like(self, other: Sampler) -> Self:
+        names = self.left_to_warmup if isinstance(self, type(other)) else ()
+        return replace(self, **{name: getattr(other, name) for name in names})
 
     def root(self, dim: int) -> Floats | None:
         """B, for an inverse metric BBᵀ that was given as an array."""
@@ -86,22 +87,22 @@ class AdjustedSampler(Sampler):
         is_dense = self.inverse_metric.ndim == 2
         return np.asarray((np.linalg.cholesky if is_dense else np.sqrt)(self.inverse_metric))
 
-    def geometry(self, xp: Namespace, target: Target) -> Geometry:
-        return geometry(xp, self.density(xp, target), self.root(target.dim), target.dim)
+    def geometry(self, xp: Namespace, target: Distribution) -> Geometry:
+        return geometry(xp, target.bind(xp), self.root(target.dim), target.dim)
 
     def start(self, space: Geometry, position: Array) -> Any:
         return GradientState(position, *space.density.both(position))
 
     @abstractmethod
     def propose(
-        self, xp: Namespace, random: Random, space: Geometry, state: Any, step: Array, length: Any
+        self, xp: Namespace, random: Random, space: Geometry, state: Any, size: Array, length: Any
     ) -> tuple[Any, Array]:
         """A proposed state, and the logarithm of the ratio that judges it."""
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        space, size = self.geometry(xp, target), xp.constant(self.step)
+    def kernel(self, xp: Namespace, target: Distribution) -> Kernel:
+        space, size = self.geometry(xp, target), xp.constant(self.rate_value)
 
-        def step(random: Random, state: Any) -> tuple[Any, Verdict]:
+        def step(random: Random, state: Any) -> tuple[Any, Info]:
             proposal, log_ratio = self.propose(xp, random, space, state, size, 1)
             return accept_or_reject(xp, random, proposal, log_ratio, state)
 
@@ -110,13 +111,13 @@ class AdjustedSampler(Sampler):
 
 def accept_or_reject(
     xp: Namespace, random: Random, proposal: State, log_ratio: Array, current: State
-) -> tuple[State, Verdict]:
+) -> tuple[State, Info]:
     """Move with probability min(1, exp(log_ratio)), and never when that is not finite."""
     finite = xp.isfinite(log_ratio)
     # A uniform can be exactly 0, whose logarithm would let any proposal through; 1 − u cannot.
     accepted = finite & (xp.log1p(-random.uniform()) <= log_ratio)
     fields = (xp.where(accepted, new, old) for new, old in zip(proposal, current, strict=True))
-    return current._make(fields), Verdict(~accepted, ~finite)
+    return current._make(fields), {"rejected": ~accepted, "nonfinite": ~finite}
 
 
 def _clean_metric(name: str, value: Any) -> str | Floats:
@@ -127,6 +128,6 @@ def _clean_metric(name: str, value: Any) -> str | Floats:
         raise ValueError(f"{name} must be a vector of variances or a covariance, not one number.")
     if result.ndim == 2:
         result = validation.symmetric(name, result)
-        if not validation.is_positive_definite(result):
+        if not is_positive_definite(result):
             raise ValueError(f"{name} must be positive definite, like the target's covariance.")
     return result

@@ -1,85 +1,151 @@
-"""What the driver asks of a sampler."""
+"""What the engine, the theory and the audit ask of a sampler."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Namespace, Random
-from sgdbayes.noise.batching import BATCHINGS, Batches, Batching
-from sgdbayes.settings import Settings
-from sgdbayes.targets.base import Distribution, LogDensity, LossModel, Target
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random, Traits
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.settings import Settings
+from sgdbayes.noise.source import Autocovariance, NoiseSource
+from sgdbayes.targets.base import Distribution, LossModel, Target
+from sgdbayes.targets.batches import BATCHINGS, Batches
+from sgdbayes.targets.diffusion import Diffusion
+from sgdbayes.targets.laplace import LocalModel
 
+Info: TypeAlias = Mapping[str, Array]  # statistics of one step, a number or a flag for each chain
 
-class Verdict(NamedTuple):
-    """What became of each chain's proposal."""
-
-    rejected: Array
-    nonfinite: Array
-    divergent: Array | None = None  # only a trajectory can diverge
+# A setting's name means the same in every sampler, so it decides how the setting is checked.
+CHECKS: dict[str, Callable[..., object]] = {
+    **dict.fromkeys(("step_size", "time_step", "decay_steps"), validation.number),
+    **dict.fromkeys(("batch_size", "n_steps", "window"), validation.count),
+    "learning_rate": partial(validation.scales, matrix=True),
+    "momentum": partial(validation.share, one=False, why="; 0.9 is common"),
+    "decay": partial(
+        validation.share, one=True, why=": the steps would have a finite sum, and freeze"
+    ),
+    "batching": partial(validation.choice, options=BATCHINGS),
+    "injected_covariance": validation.variances,
+}
+NEEDS: dict[type, str] = {
+    Distribution: "needs a density or a model",
+    LossModel: "draws minibatches, so its target must be a model such as LinearRegression",
+    Diffusion: "integrates a Diffusion",
+}
 
 
 class Kernel(NamedTuple):
     """A sampler joined to a target on one device.
 
-    ``init(random, position)`` gives a state, a named tuple with a ``position``. The pure function
-    ``step(random, state)`` gives the next one, and a `Verdict` if there was a proposal to judge.
-    ``collapsed(state)`` marks the chains whose source of noise has failed, if one can.
+    ``init(random, position)`` gives a state: a named tuple with a ``position``, whose fields a
+    saved run holds by name. The pure function ``step(random, state)`` gives the next state, and an
+    `Info` that the run averages into its ``statistics``. ``observe(state)`` is the vector to keep
+    as a draw. ``collapsed(state)`` marks the chains whose source of noise has failed, if one can.
     """
 
     init: Callable[[Random, Array], Any]
-    step: Callable[[Random, Any], tuple[Any, Verdict | None]]
+    step: Callable[[Random, Any], tuple[Any, Info]]
     collapsed: Callable[[Any], Array | None] = lambda state: None
+    observe: Callable[[Any], Array] = lambda state: state.position
+
+
+class LinearUpdate(NamedTuple):
+    """A sampler near the mode: u = e − H(ĝ + ξ), then v ← βv + u, then θ ← θ + v.
+
+    Matrices are in θ, and a number or a vector stands for a diagonal one.
+    """
+
+    rate: float | Floats  # H
+    batches: Batches | None  # behind ĝ; None for the full gradient
+    momentum: float = 0.0  # β
+    nesterov: bool = False  # whether θ moves by βv + u instead
+    injected_covariance: float | Floats = 0.0  # of the white noise e
+    autocovariances: tuple[Autocovariance, ...] = ()  # of the independent parts of ξ
+    window: int | None = None  # if a draw is the average of this many iterates
+    approximation: str | None = None  # what this leaves out, even on a quadratic loss
 
 
 @dataclass(frozen=True, eq=False)
 class Sampler(Settings, ABC):
-    """The immutable settings of one algorithm."""
+    """The immutable settings of one algorithm.
 
-    rate_name: ClassVar[str] = "step_size"  # the setting to lower when chains run away
+    A subclass gives its step as `kernel`, and its theory as `linear_update` or `is_exact`.
+    """
+
+    target_type: ClassVar[type] = Distribution
     uses: ClassVar[tuple[str, ...]] = ("log_prob", "grad")  # what must be finite at the start
+    rate_name: ClassVar[str] = "step_size"  # the setting to lower when chains run away
+    is_exact: ClassVar[bool] = False  # whether its stationary law is the target
+    is_consistent: ClassVar[bool] = False  # whether it becomes so as that number goes to zero
+    _claims = ("linear_update", "is_exact", "is_consistent")
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            is_left_out = field.default is None and getattr(self, field.name) is None
+            if field.name in CHECKS and not is_left_out:
+                self._clean(field.name, CHECKS[field.name])
 
     @abstractmethod
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        """Join these settings to a target."""
+    def kernel(self, xp: Namespace, target: Any) -> Kernel:
+        """Join these settings to a target of `target_type`."""
+
+    def linear_update(self, local: LocalModel, cov: Floats) -> LinearUpdate:
+        """The step near the mode, when the iterates have the covariance `cov`.
+
+        If the result depends on `cov`, as an adaptive rate does, `predict` finds the fixed point.
+        """
+        reason = (
+            "has the target itself as its stationary law"
+            if self.is_exact
+            else "states none: a class that overrides a method does not inherit its parent's"
+        )
+        raise TypeError(
+            f"sampler must be SGD, SGLD, SGFS, IASG or ULA, or state a linear_update. "
+            f"{type(self).__name__} {reason}."
+        )
 
     @property
-    def portable(self) -> bool:
-        """Whether it can move to any device."""
-        return True
+    def sources(self) -> tuple[NoiseSource, ...]:
+        """The extra noise in its gradient."""
+        return ()
 
-    def stride(self, target: Target) -> int:
+    @property
+    def traits(self) -> Traits:
+        return Traits(*map(all, zip(Traits(), *(x.traits for x in self.sources), strict=True)))
+
+    @property
+    def rate_value(self) -> Any:
+        return getattr(self, self.rate_name, None)
+
+    def with_rate(self, value: Any) -> Self:
+        return replace(self, **{self.rate_name: value})
+
+    def frozen_at(self, step: float) -> Self:
+        """Held at the rate that a schedule reaches after this many steps; itself if it has none."""
+        return self
+
+    def adapted_like(self, other: "Sampler") -> Self:
+        """With any settings that it leaves to warm-up taken from another."""
+        return self
+
+    def batches(self, n: int) -> Batches | None:
+        """What it draws from `n` examples, unless it uses them all."""
+        return None
+
+    def stride(self, target: Any) -> int:
         """How many of the kernel's steps make one of the sampler's."""
         return 1
 
-    def density(self, xp: Namespace, target: Target) -> LogDensity:
-        """The target's log density and its gradient."""
-        if not isinstance(target, Distribution):
+    def draw_names(self, target: Target) -> tuple[str, ...]:
+        """A name for each entry of what its kernel observes."""
+        return target.names
+
+    def require_target(self, target: Target) -> None:
+        if not isinstance(target, kind := self.target_type):
+            need = NEEDS.get(kind, f"needs a {kind.__name__}")
             raise TypeError(
-                f"{type(self).__name__} needs a density or a model, not {target!r}. "
-                "For a Diffusion, use EulerMaruyama."
+                f"{type(self).__name__} {need}, not {target!r}. For a Density, use ULA, MALA or "
+                "HMC; for a Diffusion, use EulerMaruyama."
             )
-        return target.bind(xp)
-
-
-class MinibatchSampler(Sampler):
-    """A sampler that sees a model only through minibatch gradients."""
-
-    uses = ()
-    batch_size: int
-    batching: Batching
-
-    def __post_init__(self) -> None:
-        self._clean("batch_size", validation.count)
-        self._clean("batching", validation.choice, options=BATCHINGS)
-
-    def batches(self, target: Target) -> tuple[LossModel, Batches]:
-        """The target as a model, and the batches drawn from it."""
-        if not isinstance(target, LossModel):
-            raise TypeError(
-                f"{type(self).__name__} draws minibatches, so its target must be a model such as "
-                "Quadratic or LinearRegression. For a Density, use ULA, MALA or HMC; "
-                "for a Diffusion, EulerMaruyama."
-            )
-        return target, Batches(target.n, self.batch_size, self.batching)

@@ -4,10 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Namespace, Random
-from sgdbayes.samplers.base import Kernel, Sampler
-from sgdbayes.targets.base import Target
+from sgdbayes.core.namespace import Array, Namespace, Random
+from sgdbayes.samplers.base import Info, Kernel, Sampler
 from sgdbayes.targets.diffusion import Diffusion
 
 
@@ -30,23 +28,16 @@ class EulerMaruyama(Sampler):
 
     time_step: float
 
+    target_type = Diffusion
     rate_name = "time_step"
     uses = ("drift", "noise")
 
-    def __post_init__(self) -> None:
-        self._clean("time_step", validation.number)
-
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        if not isinstance(target, Diffusion):
-            raise TypeError(
-                f"EulerMaruyama integrates a Diffusion, not {target!r}. "
-                "For the Langevin diffusion of a density, use ULA."
-            )
+    def kernel(self, xp: Namespace, target: Diffusion) -> Kernel:
         drift, _, kick = target.bind(xp)
         time_step, root = map(xp.constant, (self.time_step, math.sqrt(self.time_step)))
 
-        def step(random: Random, state: State) -> tuple[State, None]:
+        def step(random: Random, state: State) -> tuple[State, Info]:
             position, wiener = state.position, root * random.normal(target.noise_dim)
-            return State(position + time_step * drift(position) + kick(position, wiener)), None
+            return State(position + time_step * drift(position) + kick(position, wiener)), {}
 
         return Kernel(lambda random, position: State(position), step)

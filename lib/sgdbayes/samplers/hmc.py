@@ -1,11 +1,12 @@
-"""Hamiltonian Monte Carlo."""
+"""Hamiltonian Monte Carlo. Its integrator is plain arithmetic, so it runs on symbols too."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
+from sgdbayes.core.namespace import Array, Namespace, Random
+from sgdbayes.inputs import validation
 from sgdbayes.samplers.adjusted import (
     AdjustedSampler,
     Geometry,
@@ -13,9 +14,8 @@ from sgdbayes.samplers.adjusted import (
     InverseMetric,
     accept_or_reject,
 )
-from sgdbayes.samplers.base import Kernel, Verdict
-from sgdbayes.samplers.leapfrog import Phase, leapfrog_step
-from sgdbayes.targets.base import Target
+from sgdbayes.samplers.base import Info, Kernel
+from sgdbayes.targets.base import Distribution
 
 DIVERGENT = 1000.0  # an error in the energy beyond which the integrator has lost the trajectory
 
@@ -61,49 +61,42 @@ class HMC(AdjustedSampler):
     inverse_metric: InverseMetric = None
     jitter: bool = False
 
+    is_exact = True
     acceptance_goal = 0.85
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.step_size is not None:
-            self._clean("step_size", validation.number)
-        if self.n_steps is not None:
-            self._clean("n_steps", validation.count)
         if self.jitter not in (True, False):
             raise TypeError(f"jitter must be True or False, not {self.jitter!r}.")
 
     @property
-    def adapts(self) -> bool:
-        return self.step_size is None or self.n_steps is None
-
-    def settled(self, step: Any, inverse_metric: Floats | None, length: int) -> Self:
-        found = super().settled(step, inverse_metric, length)
-        return found if self.n_steps else replace(found, n_steps=length, jitter=True)
+    def left_to_warmup(self) -> set[str]:
+        return super().left_to_warmup | (set() if self.n_steps else {"n_steps", "jitter"})
 
     def propose(
-        self, xp: Namespace, random: Random, space: Geometry, state: Any, step: Array, length: Any
+        self, xp: Namespace, random: Random, space: Geometry, state: Any, size: Array, length: Any
     ) -> tuple[GradientState, Array]:
         def energy(log_prob: Array, momentum: Array) -> Array:
             return xp.dot(momentum, momentum) / 2 - log_prob
 
         start = Phase(state.position, random.normal(space.dim), state.gradient)
-        advance = partial(leapfrog_step, space.density.grad, step, stretch=space.stretch)
+        advance = partial(leapfrog_step, space.density.grad, size, stretch=space.stretch)
         end = xp.loop(length, advance, start, typical=self.n_steps or 1)
         proposal = GradientState(end.position, space.density.log_prob(end.position), end.gradient)
         before = energy(state.log_prob, start.momentum)
         return proposal, before - energy(proposal.log_prob, end.momentum)
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
+    def kernel(self, xp: Namespace, target: Distribution) -> Kernel:
         space = self.geometry(xp, target)
         step_size, longest = xp.constant(self.step_size), xp.constant(self.n_steps)
 
-        def step(random: Random, state: State) -> tuple[State, Verdict]:
+        def step(random: Random, state: State) -> tuple[State, Info]:
             length = jittered(longest, state.step) if self.jitter else longest
             current = GradientState(*state[:3])
             proposal, log_ratio = self.propose(xp, random, space, current, step_size, length)
-            kept, verdict = accept_or_reject(xp, random, proposal, log_ratio, current)
-            divergent = verdict.nonfinite | (log_ratio < -DIVERGENT)
-            return State(*kept, state.step + 1), verdict._replace(divergent=divergent)
+            kept, info = accept_or_reject(xp, random, proposal, log_ratio, current)
+            divergent = info["nonfinite"] | (log_ratio < -DIVERGENT)
+            return State(*kept, state.step + 1), {**info, "divergent": divergent}
 
         def init(random: Random, position: Array) -> State:
             return State(position, *space.density.both(position), 0)
@@ -114,3 +107,54 @@ class HMC(AdjustedSampler):
 def jittered(longest: Any, step: Any) -> Any:
     """From 1 to `longest`, by the fractional parts of multiples of the golden ratio."""
     return 1 + ((step * 0x9E3779B9 & 0xFFFFFFFF) * longest >> 32)
+
+
+class Phase(NamedTuple):
+    """A point of phase space, with ∇log π at its position."""
+
+    position: Any
+    momentum: Any
+    gradient: Any
+
+
+def leapfrog_step(
+    grad: Callable[[Any], Any],
+    step_size: Any,
+    phase: Phase,
+    stretch: Callable[[Any], Any] = lambda move: move,
+) -> Phase:
+    """Half a kick, a drift, and the other half kick. A metric stretches the drift."""
+    momentum = phase.momentum + step_size / 2 * phase.gradient
+    position = phase.position + stretch(step_size * momentum)
+    gradient = grad(position)
+    momentum = momentum + step_size / 2 * gradient
+    return Phase(position, momentum, gradient)
+
+
+def leapfrog(
+    grad: Callable[[Any], Any], position: Any, momentum: Any, step_size: Any, n_steps: int = 1
+) -> tuple[Any, Any]:
+    r"""Repeat :math:`p \gets p + \tfrac\varepsilon2 \nabla\log\pi(\theta)`,
+    :math:`\theta \gets \theta + \varepsilon p`,
+    :math:`p \gets p + \tfrac\varepsilon2 \nabla\log\pi(\theta)`.
+
+    This is the integrator inside :class:`HMC`: reversible, volume preserving and of second order.
+
+    Parameters
+    ----------
+    grad : callable
+        The gradient of the log density, such as ``target.grad``.
+    position, momentum, step_size
+        Numbers, arrays or SymPy expressions.
+    n_steps : int
+        How many steps to take.
+
+    Returns
+    -------
+    position, momentum
+        Where the trajectory ends.
+    """
+    phase = Phase(position, momentum, grad(position))
+    for _ in range(validation.count("n_steps", n_steps, minimum=0)):
+        phase = leapfrog_step(grad, step_size, phase)
+    return phase.position, phase.momentum

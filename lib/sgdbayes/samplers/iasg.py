@@ -1,19 +1,21 @@
 """The iterate-averaged stochastic gradient sampler."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.batching import Batching
-from sgdbayes.samplers.base import Kernel, MinibatchSampler
-from sgdbayes.samplers.sgd import SGD
-from sgdbayes.targets.base import Target
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
+from sgdbayes.samplers.base import Info, Kernel, LinearUpdate
+from sgdbayes.samplers.minibatch import History, MinibatchSampler
+from sgdbayes.targets.base import LossModel
+from sgdbayes.targets.batches import Batching
+from sgdbayes.targets.laplace import LocalModel
 
 
 class State(NamedTuple):
-    position: Array  # the average of this window's iterates so far
-    descent: Any  # the state of SGD
+    position: Array
+    history: History
+    average: Array  # of this window's iterates so far
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +48,8 @@ class IASG(MinibatchSampler):
     _: KW_ONLY
     batching: Batching = "replacement"
 
-    rate_name = "learning_rate"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._clean("learning_rate", validation.scales, matrix=True)
-        if self.window is not None:
-            self._clean("window", validation.count)
-
-    def stride(self, target: Target) -> int:
-        batches = self.batches(target)[1]
+    def stride(self, target: LossModel | LocalModel) -> int:
+        batches = self.batches(target.n)
         if self.window is None and batches.size > batches.n:
             raise ValueError(
                 f"batch_size={batches.size} exceeds the model's n={batches.n} examples, so the "
@@ -63,17 +57,21 @@ class IASG(MinibatchSampler):
             )
         return self.window or batches.per_epoch
 
-    def as_sgd(self, dim: int) -> SGD:
-        """The chain whose iterates are averaged."""
-        return SGD(self.learning_rate, self.batch_size, batching=self.batching)
+    def kernel(self, xp: Namespace, target: LossModel) -> Kernel:
+        validation.fits("learning_rate", self.learning_rate, target.dim)
+        window, gradients = self.stride(target), self.gradients(xp, target)
+        rate = xp.constant(self.learning_rate)
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        window, sgd = self.stride(target), self.as_sgd(target.dim).kernel(xp, target)
+        def init(random: Random, position: Array) -> State:
+            return State(position, gradients.start(random, position), position)
 
-        def step(random: Random, state: State) -> tuple[State, None]:
-            count = state.descent.history.step % window + 1
-            descent, _ = sgd.step(random, state.descent)
-            average = state.position + (descent.position - state.position) * (1 / count)
-            return State(average, descent), None
+        def step(random: Random, state: State) -> tuple[State, Info]:
+            weight = 1 / (state.history.step % window + 1)
+            gradient, history = gradients.draw(random, state.position, state.history)
+            position = state.position - xp.apply(rate, gradient)
+            return State(position, history, state.average + (position - state.average) * weight), {}
 
-        return Kernel(lambda random, position: State(position, sgd.init(random, position)), step)
+        return Kernel(init, step, observe=lambda state: state.average)
+
+    def linear_update(self, local: LocalModel, cov: Floats) -> LinearUpdate:
+        return LinearUpdate(self.learning_rate, self.batches(local.n), window=self.stride(local))

@@ -3,8 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Namespace, Random
+from sgdbayes.core.namespace import Array, Namespace, Random
 from sgdbayes.samplers.adjusted import AdjustedSampler, Geometry, GradientState, InverseMetric
 from sgdbayes.samplers.ula import langevin_move
 
@@ -29,20 +28,16 @@ class MALA(AdjustedSampler):
     _: KW_ONLY
     inverse_metric: InverseMetric = None
 
+    is_exact = True
     acceptance_goal = 0.6
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.step_size is not None:
-            self._clean("step_size", validation.number)
-
     def propose(
-        self, xp: Namespace, random: Random, space: Geometry, state: Any, step: Array, length: Any
+        self, xp: Namespace, random: Random, space: Geometry, state: Any, size: Array, length: Any
     ) -> tuple[GradientState, Array]:
         noise = random.normal(space.dim)
-        pull, kick = space.stretch(state.gradient), space.stretch(noise)
-        proposal = self.start(space, langevin_move(state.position, pull, step, kick))
+        drift, spread = space.stretch(state.gradient), space.stretch(noise)
+        proposal = self.start(space, langevin_move(state.position, drift, size, spread))
         # The noise that would bring the proposal back; positions cancel out of it.
-        reverse = -noise - step / 2 * (state.gradient + proposal.gradient)
+        reverse = -noise - size / 2 * (state.gradient + proposal.gradient)
         hastings = (xp.dot(noise, noise) - xp.dot(reverse, reverse)) / 2
         return proposal, proposal.log_prob - state.log_prob + hastings

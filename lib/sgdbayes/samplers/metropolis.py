@@ -3,11 +3,11 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
 from sgdbayes.samplers.adjusted import AdjustedSampler, Geometry, InverseMetric
 from sgdbayes.samplers.base import Kernel
-from sgdbayes.targets.base import Target
+from sgdbayes.targets.base import Distribution
 
 
 class State(NamedTuple):
@@ -37,6 +37,7 @@ class Metropolis(AdjustedSampler):
 
     rate_name = "scale"
     uses = ("log_prob",)
+    is_exact = True
     acceptance_goal = 0.25
 
     def __post_init__(self) -> None:
@@ -48,12 +49,12 @@ class Metropolis(AdjustedSampler):
         return State(position, space.density.log_prob(position))
 
     def propose(
-        self, xp: Namespace, random: Random, space: Geometry, state: State, step: Array, length: Any
+        self, xp: Namespace, random: Random, space: Geometry, state: State, size: Array, length: Any
     ) -> tuple[State, Array]:
-        move = space.stretch(step * random.normal(space.dim))
+        move = space.stretch(size * random.normal(space.dim))
         proposal = self.start(space, state.position + move)
         return proposal, proposal.log_prob - state.log_prob
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        validation.fits("scale", self.step, target.dim)
+    def kernel(self, xp: Namespace, target: Distribution) -> Kernel:
+        validation.fits("scale", self.rate_value, target.dim)
         return super().kernel(xp, target)

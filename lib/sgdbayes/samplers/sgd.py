@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.batching import Batching
-from sgdbayes.noise.gradient import History, NoisyGradient
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
 from sgdbayes.noise.source import NoiseSource, clean_sources
-from sgdbayes.samplers.base import Kernel, MinibatchSampler
-from sgdbayes.targets.base import Target
+from sgdbayes.samplers.base import Info, Kernel, LinearUpdate
+from sgdbayes.samplers.minibatch import History, MinibatchSampler
+from sgdbayes.targets.base import LossModel
+from sgdbayes.targets.batches import Batching
+from sgdbayes.targets.laplace import LocalModel
 
 
 class State(NamedTuple):
@@ -51,58 +52,54 @@ class SGD(MinibatchSampler):
     batching: Batching = "replacement"
     noise: NoiseSource | Sequence[NoiseSource] = ()
 
-    rate_name = "learning_rate"
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._clean("learning_rate", validation.scales, matrix=True)
-        self._clean("momentum", validation.number, zero=True)
         self._clean("noise", clean_sources)
-        if self.momentum >= 1:
-            raise ValueError(f"momentum must be below 1, not {self.momentum}; 0.9 is common.")
-
-    @property
-    def portable(self) -> bool:
-        return all(source.is_built_in for source in self.sources)
 
     @property
     def sources(self) -> tuple[NoiseSource, ...]:
         return cast(tuple[NoiseSource, ...], self.noise)  # as __post_init__ left it
 
-    def gradients(self, xp: Namespace, target: Target) -> NoisyGradient:
-        """ĝ + ξ on one device."""
-        model, batches = self.batches(target)
-        streams = [source.bind(xp, model.dim) for source in self.sources]
-        return NoisyGradient(*model.bind_estimator(xp, batches), streams)
-
     def as_sgd(self, dim: int) -> "SGD":
         """The SGD beneath a sampler, which here is itself."""
         return self
 
-    def at_rest(self, xp: Namespace, position: Array, history: History) -> State:
-        return State(position, xp.zeros_like(position) if self.momentum else None, history)
+    def at_rest(self, xp: Namespace, position: Array) -> Array | None:
+        """The first velocity."""
+        return xp.zeros_like(position) if self.momentum else None
 
-    def mover(self, xp: Namespace, target: Target) -> Callable[[State, Array, History], State]:
-        """The update, given a gradient."""
-        validation.fits("learning_rate", self.learning_rate, target.dim)
+    def mover(self, xp: Namespace, dim: int) -> Callable[[Any, Array], tuple[Array, Array | None]]:
+        """From a state and a gradient to the next position and velocity."""
+        validation.fits("learning_rate", self.learning_rate, dim)
         rate, momentum = xp.constant(self.learning_rate), xp.constant(self.momentum)
 
-        def move(state: State, gradient: Array, history: History) -> State:
+        def move(state: Any, gradient: Array) -> tuple[Array, Array | None]:
             descent = xp.apply(rate, gradient)
-            if state.velocity is None:
-                return State(state.position - descent, None, history)
+            if not self.momentum:
+                return state.position - descent, None
             velocity = momentum * state.velocity - descent
-            return State(state.position + velocity, velocity, history)
+            return state.position + velocity, velocity
 
         return move
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        gradients, move = self.gradients(xp, target), self.mover(xp, target)
+    def kernel(self, xp: Namespace, target: LossModel) -> Kernel:
+        gradients, move = self.gradients(xp, target), self.mover(xp, target.dim)
 
         def init(random: Random, position: Array) -> State:
-            return self.at_rest(xp, position, gradients.start(random, position))
+            return State(position, self.at_rest(xp, position), gradients.start(random, position))
 
-        def step(random: Random, state: State) -> tuple[State, None]:
-            return move(state, *gradients.draw(random, state.position, state.history)), None
+        def step(random: Random, state: State) -> tuple[State, Info]:
+            gradient, history = gradients.draw(random, state.position, state.history)
+            return State(*move(state, gradient), history), {}
 
-        return Kernel(init, step, lambda state: gradients.collapsed(state.history))
+        return Kernel(init, step, gradients.collapsed)
+
+    def linear_update(self, local: LocalModel, cov: Floats) -> LinearUpdate:
+        is_additive = all(source.is_additive for source in self.sources)
+        return LinearUpdate(
+            self.learning_rate,
+            self.batches(local.n),
+            self.momentum,
+            autocovariances=tuple(source.lagged_covariances(local.dim) for source in self.sources),
+            approximation=None if is_additive else "The extra noise is taken as it is at the mode.",
+        )

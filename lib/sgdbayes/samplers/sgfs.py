@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from sgdbayes import validation
-from sgdbayes.arrays import Floats, Namespace
+from sgdbayes.core.namespace import Floats, Namespace
+from sgdbayes.inputs import validation
 from sgdbayes.noise.autoregressive import AR1
-from sgdbayes.noise.batching import Batching
-from sgdbayes.samplers.base import Kernel, MinibatchSampler
+from sgdbayes.samplers.base import Kernel, LinearUpdate
+from sgdbayes.samplers.minibatch import MinibatchSampler
 from sgdbayes.samplers.sgd import SGD
-from sgdbayes.targets.base import Target
+from sgdbayes.targets.base import LossModel
+from sgdbayes.targets.batches import Batching
+from sgdbayes.targets.laplace import LocalModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +43,6 @@ class SGFS(MinibatchSampler):
     _: KW_ONLY
     batching: Batching = "replacement"
 
-    rate_name = "learning_rate"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._clean("learning_rate", validation.scales, matrix=True)
-        self._clean("injected_covariance", validation.variances)
-
     def as_sgd(self, dim: int) -> SGD:
         """The same chain, as SGD with white noise added to its gradient."""
         injected: Any = self.injected_covariance
@@ -56,5 +51,8 @@ class SGFS(MinibatchSampler):
         noise = AR1(correlation=0.0, scale=scale)
         return SGD(self.learning_rate, self.batch_size, batching=self.batching, noise=noise)
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        return self.as_sgd(self.batches(target)[0].dim).kernel(xp, target)
+    def kernel(self, xp: Namespace, target: LossModel) -> Kernel:
+        return self.as_sgd(target.dim).kernel(xp, target)
+
+    def linear_update(self, local: LocalModel, cov: Floats) -> LinearUpdate:
+        return self.as_sgd(local.dim).linear_update(local, cov)

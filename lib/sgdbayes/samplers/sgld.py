@@ -1,17 +1,18 @@
 """Stochastic gradient Langevin dynamics."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.batching import Batching
-from sgdbayes.samplers.base import Kernel, MinibatchSampler
-from sgdbayes.samplers.ula import langevin_move
-from sgdbayes.targets.base import Target
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.samplers.base import Info, Kernel, LinearUpdate
+from sgdbayes.samplers.minibatch import MinibatchSampler
+from sgdbayes.samplers.ula import langevin_move, langevin_update
+from sgdbayes.targets.base import LossModel
+from sgdbayes.targets.batches import Batching
+from sgdbayes.targets.laplace import LocalModel
 
 
 class State(NamedTuple):
@@ -50,38 +51,40 @@ class SGLD(MinibatchSampler):
     decay: float = 0.0
     decay_steps: float = 1.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._clean("step_size", validation.number)
-        self._clean("decay", validation.number, zero=True)
-        self._clean("decay_steps", validation.number)
-        if self.decay > 1:
-            raise ValueError(
-                f"decay must be at most 1, not {self.decay}: "
-                "the steps would have a finite sum, and the chain would freeze."
-            )
+    rate_name = "step_size"
+    is_consistent = True
 
     def step_size_at(self, step: ArrayLike) -> Floats:
         r""":math:`\varepsilon_k`, the size of the move made after ``step`` earlier ones."""
-        sizes: Floats = _schedule(self.step_size, self.decay, self.decay_steps, np.asarray(step))
-        return sizes
+        return np.asarray(_schedule(self.step_size, self.decay, self.decay_steps, np.asarray(step)))
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        model, batches = self.batches(target)
-        start, estimate = model.bind_estimator(xp, batches)
+    def kernel(self, xp: Namespace, target: LossModel) -> Kernel:
+        batches, estimate, _ = self.gradients(xp, target)
         first, decay, decay_steps = map(xp.constant, (self.step_size, self.decay, self.decay_steps))
 
         def init(random: Random, position: Array) -> State:
-            return State(position, start(random), 0)
+            return State(position, batches.start(random), 0)
 
-        def step(random: Random, state: State) -> tuple[State, None]:
+        def step(random: Random, state: State) -> tuple[State, Info]:
             gradient, order = estimate(random, state.position, state.order, state.step)
             step_size = _schedule(first, decay, decay_steps, state.step)
-            noise = random.normal(model.dim)
-            position = langevin_move(state.position, -model.n * gradient, step_size, noise)
-            return State(position, order, state.step + 1), None
+            noise = random.normal(target.dim)
+            position = langevin_move(state.position, -target.n * gradient, step_size, noise)
+            return State(position, order, state.step + 1), {}
 
         return Kernel(init, step)
+
+    def frozen_at(self, step: float) -> Self:
+        size = float(self.step_size_at(step))
+        return replace(self, step_size=size, decay=0.0) if self.decay else self
+
+    def linear_update(self, local: LocalModel, cov: Floats) -> LinearUpdate:
+        if self.decay:
+            raise ValueError(
+                "With decay > 0 the chain has no stationary law. Predict with decay=0 and the "
+                "step_size in force at the time, which step_size_at gives."
+            )
+        return langevin_update(self.step_size, local.n, self.batches(local.n))
 
 
 def _schedule(first: Array, decay: Array, decay_steps: Array, step: Array) -> Array:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Namespace, Random
-from sgdbayes.samplers.base import Kernel, Sampler
-from sgdbayes.targets.base import Target
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.samplers.base import Info, Kernel, LinearUpdate, Sampler
+from sgdbayes.targets.base import Distribution
+from sgdbayes.targets.batches import Batches
+from sgdbayes.targets.laplace import LocalModel
 
 
 class State(NamedTuple):
@@ -17,6 +18,11 @@ def langevin_move(position: Array, gradient: Array, step_size: Array, noise: Arr
     """One Euler step, of duration ε²/2, of dθ = ∇log π dt + √2 dW."""
     # Added alone to a large position, the drift could be rounded away.
     return position + (step_size * step_size / 2 * gradient + step_size * noise)
+
+
+def langevin_update(step_size: float, n: int, batches: Batches | None) -> LinearUpdate:
+    """That move, where ∇log π is −n times the mean loss's gradient."""
+    return LinearUpdate(step_size**2 / 2 * n, batches, injected_covariance=step_size**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +41,18 @@ class ULA(Sampler):
 
     step_size: float
 
-    def __post_init__(self) -> None:
-        self._clean("step_size", validation.number)
+    is_consistent = True
 
-    def kernel(self, xp: Namespace, target: Target) -> Kernel:
-        grad = self.density(xp, target).grad
+    def kernel(self, xp: Namespace, target: Distribution) -> Kernel:
+        grad = target.bind(xp).grad
         step_size = xp.constant(self.step_size)
 
-        def step(random: Random, state: State) -> tuple[State, None]:
+        def step(random: Random, state: State) -> tuple[State, Info]:
             noise = random.normal(target.dim)
             position = langevin_move(state.position, grad(state.position), step_size, noise)
-            return State(position), None
+            return State(position), {}
 
         return Kernel(lambda random, position: State(position), step)
+
+    def linear_update(self, local: LocalModel, cov: Floats) -> LinearUpdate:
+        return langevin_update(self.step_size, local.n, batches=None)

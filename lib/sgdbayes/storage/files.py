@@ -1,9 +1,9 @@
 """A run as one ``.npz`` file, which holds no pickle, no code and no module path.
 
-Every later release must open every earlier version whole. A change to anything below, the engines'
-states included, needs a new `VERSION`, a conversion in `_run`, and new files in ``tests/storage``.
+Every later release must open every earlier version whole. A change to anything below, the fields of
+a sampler's state included, needs a new `VERSION`, a step in `migration.py`, and new sample files.
 
-Version 1 has these members:
+Version 2 has these members:
 
 ``sgdbayes_format``
     The version, as one integer. All versions have this member.
@@ -19,17 +19,16 @@ The header holds:
 ``names``, ``warmup``, ``thin``, ``seed``, ``device``, ``engine``, ``interrupted``
     The attributes of `Run`.
 ``sampler``, ``target``
-    A public class name and its arguments: see `samplers.py`, `targets.py` and `expressions.py`.
-    The target is null if it cannot be stored.
+    A public class name and its arguments: see `objects.py`. The target is null if it has neither.
 ``steps``, ``counted``
     The engine's steps in all, and after warm-up. Steps that adapted the sampler are in neither.
-``counts``
-    For each chain, the proposals after warm-up that were rejected, not finite, and divergent.
+``totals``
+    For each statistic that the sampler reports, each chain's sum over the steps after warm-up.
 ``state``
-    For the array engine: ``chains``, the sampler's state under the names of its fields; ``reach``,
-    the size that divergence is judged against; and ``generator``, the state of NumPy's or CuPy's.
-    For the fused engine: ``start``, ``sizes``, ``reals`` and ``integers``, with a row for each
-    chain. Its random numbers depend only on the seed, the chain and the step.
+    ``start``, where the chains began; ``reach``, the size that divergence is judged against; and
+    ``chains``, the sampler's state under the names of its fields. The array engine nests these, and
+    adds ``generator``, the state of NumPy's or CuPy's. The fused engine joins the names with dots,
+    and each value has a row for each chain. Its random numbers depend on the seed, chain and step.
 ``absent``
     An entry for each of ``target``, ``sampler`` and ``state`` that the file does not hold whole.
     The first two are described in `fingerprints.py`, and the last is the reason, in words.
@@ -44,30 +43,29 @@ from typing import Any
 import numpy as np
 
 from sgdbayes.run import Checkpoint, Run
-from sgdbayes.samplers.base import Sampler, Verdict
-from sgdbayes.storage import archive, fingerprints, samplers, targets, trees
+from sgdbayes.samplers.base import Sampler
+from sgdbayes.storage import archive, fingerprints, migration, objects, trees
 from sgdbayes.targets.base import Target
 
-VERSION = 1
+VERSION = 2
 ATTRIBUTES = ("names", "warmup", "thin", "seed", "device", "engine", "interrupted")
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
     """Write the run to exactly this path, or leave what was there."""
     absent, state, target = dict(run._absent), run._checkpoint.state, None
-    if run.target is not None and (target := targets.describe(run.target)) is None:
-        absent["target"] = fingerprints.of_target(run.target, run)
-    sampler = samplers.describe(run.sampler)
-    if "sampler" not in absent and not samplers.is_whole(run.sampler):
-        absent["sampler"] = fingerprints.of_sampler(run.sampler, run)
+    if run.target is not None and (target := objects.encode_target(run.target)) is None:
+        absent["target"] = fingerprints.fingerprint(run.target, run)
+    if "sampler" not in absent and not objects.is_whole(run.sampler):
+        absent["sampler"] = fingerprints.fingerprint(run.sampler, run)
     if obstacle := trees.obstacle(state):
         state, absent["state"] = None, obstacle
     header = {name: getattr(run, name) for name in ATTRIBUTES} | {
-        "sampler": sampler,
+        "sampler": objects.encode(run.sampler),
         "target": target,
         "steps": run._checkpoint.steps,
         "counted": run._counted,
-        "counts": run._checkpoint.counts,
+        "totals": run._checkpoint.totals,
         "state": state,
         "absent": absent,
     }
@@ -133,46 +131,46 @@ def load(
     with archive.reading(path):
         run = _run(members)
     if target is not None:
-        _require_same(path, "target", fingerprints.target_difference(target, run))
-        if run.target is None:
-            run = _supplied(run, "target", target)
+        run = _supplied(path, run, "target", target)
     if sampler is not None:
-        sampler = samplers.settled_like(sampler, run.sampler)
-        _require_same(path, "sampler", fingerprints.sampler_difference(sampler, run))
-        run = _supplied(run, "sampler", sampler)
+        run = _supplied(path, run, "sampler", sampler.adapted_like(run.sampler))
     return run
 
 
 def _run(members: trees.Arrays) -> Run:
     header, draws = trees.unpack(json.loads(members["header"].item()), members), members["draws"]
+    if members[archive.MARKER] == 1:
+        header = migration.from_version_1(header, draws)
     chains, _, dim = draws.shape
     if (
         draws.dtype.name not in ("float32", "float64")
         or not draws.size
         or len(header["names"]) != dim
-        or header["counts"].shape != (chains, len(Verdict._fields))
+        or any(total.shape != (chains,) for total in header["totals"].values())
     ):
         raise ValueError("its draws do not fit its header")
     return Run(
         device_draws=draws,
-        target=None if header["target"] is None else targets.build(header["target"]),
-        sampler=samplers.build(header["sampler"]),
-        _checkpoint=Checkpoint(header["steps"], header["counts"], header["state"]),
+        target=objects.decode(header["target"]),
+        sampler=objects.decode(header["sampler"]),
+        _checkpoint=Checkpoint(header["steps"], header["totals"], header["state"]),
         _counted=header["counted"],
         _absent=header["absent"],
         **{name: header[name] for name in ATTRIBUTES},
     )
 
 
-def _supplied(run: Run, name: str, part: Any) -> Run:
-    absent = {key: value for key, value in run._absent.items() if key != name}
-    return replace(run, _absent=absent, **{name: part})
-
-
-def _require_same(path: str | os.PathLike[str], name: str, difference: str | None) -> None:
-    if difference:
+def _supplied(path: str | os.PathLike[str], run: Run, name: str, part: Any) -> Run:
+    """The run with its target or its sampler given again."""
+    absent, own = dict(run._absent), getattr(run, name)
+    # A run that was pickled before it was saved has neither its target nor a fingerprint.
+    known = absent.pop(name, None) or (
+        fingerprints.fingerprint(own, run) if own else {"dim": len(run.names)}
+    )
+    if difference := fingerprints.difference(known, part, run):
         raise ValueError(
             f"This {name} is not the one that made {os.fspath(path)}: {difference}. Pass the "
             f"original, or leave {name} out. To carry on with another, call sample with "
             "init=run.draws[:, -1]."
         )
+    return run if own and name not in run._absent else replace(run, _absent=absent, **{name: part})

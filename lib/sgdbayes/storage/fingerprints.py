@@ -2,31 +2,31 @@
 
 A fingerprint is a dict of facts. Arrays are compared to within rounding, and the rest exactly.
 Only the facts that were stored are compared, so a later release may add some, but must compute
-these as they are computed here.
+these as they are computed here. A fact that takes a call of the user's functions is a *probe*.
 """
 
 import copy
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import fields
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from sgdbayes.arrays import Array, Floats, to_host
-from sgdbayes.eager import ArrayNamespace
+from sgdbayes.core.eager import ArrayNamespace
+from sgdbayes.core.namespace import Array, Floats, to_host
 from sgdbayes.engine.devices import gpu_obstacle, namespace
+from sgdbayes.inputs.settings import Settings
+from sgdbayes.noise.source import NoiseSource
 from sgdbayes.run import Run
 from sgdbayes.samplers.base import Sampler
-from sgdbayes.storage import samplers
+from sgdbayes.storage import objects, trees
 from sgdbayes.targets.base import Distribution, LossModel, Target
 from sgdbayes.targets.control_variates import ControlVariates
 from sgdbayes.targets.density import Density
 from sgdbayes.targets.diffusion import Diffusion
-from sgdbayes.targets.model import Model
 
-Facts: TypeAlias = dict[str, Any]
-Probes: TypeAlias = dict[str, Callable[[], Floats]]
+Facts: TypeAlias = dict[str, Any]  # a probe is given as the function that makes it
 
 CHAINS = 8  # whose values are kept
 REPEATS = 8  # of a probe, since noise with few outcomes may repeat by chance
@@ -34,96 +34,88 @@ NOISE_STEPS = 5  # few enough that chaos cannot magnify rounding to the toleranc
 TOLERANCE = {"float64": 1e-9, "float32": 1e-4}  # as a share of the largest entry
 
 
-def of_target(target: Target, run: Run) -> Facts:
-    return _target_facts(target) | _repeatable(_target_probes(target, run), run)
+def fingerprint(part: Target | Sampler, run: Run) -> Facts:
+    """Less any probe that does not repeat: a user's function may be random, or fail by now."""
+    repeats = 1 if isinstance(run.target, LossModel) else REPEATS  # a model costs more
+    facts, tolerance = {}, TOLERANCE[run.draws.dtype.name]
+    for name, fact in _facts(part, run).items():
+        with suppress(Exception), np.errstate(all="ignore"):
+            first = fact() if callable(fact) else fact
+            if not callable(fact) or all(_close(first, fact(), tolerance) for _ in range(repeats)):
+                facts[name] = first
+    return facts
 
 
-def of_sampler(sampler: Sampler, run: Run) -> Facts:
-    return _sampler_facts(sampler) | _repeatable(_noise_probes(sampler, run), run)
+def difference(known: Facts, part: Target | Sampler, run: Run) -> str | None:
+    """How a target or a sampler differs from a fingerprint, in words."""
+    facts = _facts(part, run)
+    for name, expected in known.items():  # shapes come first, so no probe meets a wrong one
+        found, tolerance = facts.get(name), TOLERANCE["float64"] * isinstance(part, Target)
+        if callable(found):
+            with np.errstate(all="ignore"):
+                found, tolerance = found(), TOLERANCE[run.draws.dtype.name]
+        if isinstance(expected, np.ndarray) or isinstance(found, np.ndarray):
+            if not _close(expected, found, tolerance):
+                return f"its {name} differs"
+        elif found != expected:
+            return f"its {name} is {found!r}, not {expected!r}"
+    return None
 
 
-def target_difference(target: Target, run: Run) -> str | None:
-    """How a target differs from the run's own, in words."""
-    if run.target is not None:
-        known = of_target(run.target, run)
-    else:  # a run that was pickled before it was saved has no fingerprint
-        known = run._absent.get("target", {"dim": len(run.names)})
-    return _difference(known, _target_facts(target), _target_probes(target, run), run)
+def _facts(part: Target | Sampler, run: Run) -> Facts:
+    has_card = run.device == "gpu" and gpu_obstacle() is None
+    xp = namespace("gpu" if has_card else "cpu", run.draws.dtype.name)
+    if isinstance(part, Target):
+        return _target_facts(part, xp, run.draws[:, [0, -1]])
+    return _sampler_facts(part, xp, run.draws[:, -1])
 
 
-def sampler_difference(sampler: Sampler, run: Run) -> str | None:
-    """How a sampler differs from the run's own, in words."""
-    known = run._absent.get("sampler") or _sampler_facts(run.sampler)
-    found = _sampler_facts(sampler)
-    return _difference(known, found, _noise_probes(sampler, run), run, exact=True)
+def _target_facts(target: Target, xp: ArrayNamespace, ends: Array) -> Facts:
+    """Its sizes and data, and its functions at the first and the last draws."""
 
+    def values(name: str) -> Floats:
+        # A plain function may be tied to the number of chains; a model is not, and costs more.
+        function, points = getattr(target.bind(xp), name), ends[: CHAINS if target.tables else None]
+        return np.array([to_host(function(xp.cast(points[:, end])))[:CHAINS] for end in (0, 1)])
 
-def _target_facts(target: Target) -> Facts:
     kind = next((x for x in (Density, Diffusion) if isinstance(target, x)), type(target))
     facts: Facts = {"class": kind.__name__, "dim": target.dim}
-    if isinstance(target, ControlVariates):
-        return _target_facts(target.model) | facts | {"anchor": target.anchor}
-    for name in ("n", "noise_dim", "prior_precision", "C"):
-        if isinstance(value := getattr(target, name, None), int | float | np.ndarray):
-            facts[name] = value
-    if isinstance(target, Model):
-        tables = {f"data[{index}]": part for index, part in enumerate(target.data)}
-    elif isinstance(target, LossModel):
-        tables = {name: getattr(target, name) for name in ("X", "y") if hasattr(target, name)}
-    else:
-        tables = {}
-    for name, table in tables.items():
+    for owner in (target.model, target) if isinstance(target, ControlVariates) else (target,):
+        for name in ("n", "noise_dim", "prior_precision", "C", "anchor"):
+            if isinstance(value := getattr(owner, name, None), int | float | np.ndarray):
+                facts[name] = value
+    for name, table in target.tables.items():
         # Unlike the log density, a weighted sum notices the order of the rows, as minibatches do.
         entries = np.ravel(table).astype(float)
         sums = [entries @ np.sin(np.arange(1, entries.size + 1)), np.linalg.norm(entries)]
         facts |= {f"shape of {name}": np.shape(table), name: np.array(sums)}
-    return facts
+    names = ("log_prob", "grad") if isinstance(target, Distribution) else ("drift", "noise")
+    return facts | {f"{name} at the draws": partial(values, name) for name in names}
 
 
-def _sampler_facts(sampler: Sampler) -> Facts:
-    facts: Facts = {"class": type(sampler).__name__}
-    facts |= samplers.describe(sampler).get("arguments", {})
-    if "noise" in facts:
-        sources = facts.pop("noise")
-        facts["noise"] = tuple(source["class"] for source in sources)
-        for index, source in enumerate(sources):
-            arguments = source["arguments"].items()
-            facts |= {f"noise[{index}].{k}": v for k, v in arguments if not isinstance(v, dict)}
-    return facts
+def _sampler_facts(sampler: Sampler, xp: ArrayNamespace, last: Array) -> Facts:
+    """Its settings, and the first values of each source of noise from fixed random numbers."""
 
-
-def _target_probes(target: Target, run: Run) -> Probes:
-    """Its functions, at the first and the last draws."""
-
-    def values(name: str) -> Floats:
-        xp = _namespace(run)
-        function = getattr(target.bind(xp), name)
-        # A plain function may be tied to the number of chains; a model is not, and costs more.
-        ends = run.draws[: CHAINS if isinstance(target, LossModel) else None, [0, -1]]
-        return np.array([to_host(function(xp.cast(ends[:, end])))[:CHAINS] for end in (0, 1)])
-
-    if isinstance(target, Distribution):
-        names = ["log_prob", "grad"] if target.has_gradient else ["log_prob"]
-    else:
-        names = ["drift", "noise"]
-    return {f"{name} at the draws": partial(values, name) for name in names}
-
-
-def _noise_probes(sampler: Sampler, run: Run) -> Probes:
-    """The first values of each source of noise, from fixed random numbers."""
-
-    def values(source: Any) -> Floats:
-        xp, (chains, _, dim) = _namespace(run), run.draws.shape
-        stream, random = source.bind(xp, dim), _FixedRandom(xp, chains)
-        position = xp.cast(run.draws[:, -1].copy())
-        hidden, series = copy.deepcopy(stream.start(random, position)), []
+    def values(source: NoiseSource) -> Floats:
+        random: Any = _FixedRandom(xp, len(last))
+        stream, position, series = source.bind(xp, last.shape[1]), xp.cast(last.copy()), []
+        hidden = copy.deepcopy(stream.start(random, position))
         for _ in range(NOISE_STEPS):
-            noise, hidden = stream.step(random, hidden, position, random.normal(dim))
+            noise, hidden = stream.step(random, hidden, position, random.normal(last.shape[1]))
             series.append(to_host(noise)[:CHAINS])
         return np.array(series)
 
-    sources = enumerate(getattr(sampler, "sources", ()))
-    return {f"output of noise[{index}]": partial(values, source) for index, source in sources}
+    facts = {"class": type(sampler).__name__} | _settings(sampler, "")
+    facts["noise"] = tuple(objects.encode(source)["class"] for source in sampler.sources)
+    for index, source in enumerate(sampler.sources):
+        facts |= _settings(source, f"noise[{index}].")
+        facts[f"output of noise[{index}]"] = partial(values, source)
+    return facts
+
+
+def _settings(part: Settings, prefix: str) -> Facts:
+    settings = {prefix + field.name: getattr(part, field.name) for field in fields(part)}
+    return {name: value for name, value in settings.items() if not trees.obstacle(value)}
 
 
 class _FixedRandom:
@@ -138,39 +130,6 @@ class _FixedRandom:
     def uniform(self, size: int | None = None) -> Array:
         shape = (self._chains,) if size is None else (self._chains, size)
         return self._xp.cast(self._generator.random_sample(shape))
-
-
-def _namespace(run: Run) -> ArrayNamespace:
-    has_card = run.device == "gpu" and gpu_obstacle() is None
-    return namespace("gpu" if has_card else "cpu", run.draws.dtype.name)
-
-
-def _repeatable(probes: Probes, run: Run) -> Facts:
-    """The values that always come out the same. A user's function may be random, or fail by now."""
-    facts = {}
-    repeats = 1 if isinstance(run.target, LossModel) else REPEATS  # a model costs more
-    for name, probe in probes.items():
-        with suppress(Exception), np.errstate(all="ignore"):
-            first, tolerance = probe(), TOLERANCE[run.draws.dtype.name]
-            if all(_close(first, probe(), tolerance) for _ in range(repeats)):
-                facts[name] = first
-    return facts
-
-
-def _difference(
-    known: Facts, facts: Facts, probes: Probes, run: Run, *, exact: bool = False
-) -> str | None:
-    for name, expected in known.items():  # shapes come first, so no probe meets a wrong one
-        with np.errstate(all="ignore"):
-            found = probes[name]() if name in probes else facts.get(name)
-        if isinstance(expected, np.ndarray) or isinstance(found, np.ndarray):
-            precision = run.draws.dtype.name if name in probes else "float64"
-            tolerance = 0 if exact and name not in probes else TOLERANCE[precision]
-            if not _close(expected, found, tolerance):
-                return f"its {name} differs"
-        elif found != expected:
-            return f"its {name} is {found!r}, not {expected!r}"
-    return None
 
 
 def _close(expected: Any, found: Any, tolerance: float) -> bool:

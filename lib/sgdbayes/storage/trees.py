@@ -19,13 +19,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdbayes.arrays import to_host
+from sgdbayes.core.namespace import to_host
+from sgdbayes.errors import UnstorableError
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
-
-
-class UnstorableError(Exception):
-    """Its text names what a file cannot hold."""
 
 
 def pack(value: Any, arrays: Arrays) -> Any:

@@ -1,18 +1,21 @@
 """What every target offers, and what a density and a model with a loss add."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.eager import HOST
-from sgdbayes.noise.batching import Batches
-from sgdbayes.targets.names import in_order, numbered
+from sgdbayes.core.eager import HOST
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random, Traits
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.tables import in_order, numbered
+from sgdbayes.targets.batches import Batches
+from sgdbayes.targets.laplace import LocalModel
 
 
 class LogDensity(NamedTuple):
@@ -28,36 +31,20 @@ class LogDensity(NamedTuple):
         return self.log_prob(position), self.grad(position)
 
 
-class GradientEstimator(NamedTuple):
-    """The minibatch estimate ĝ of the mean loss's gradient, on one device.
-
-    ``estimate(random, position, order, step)`` returns ĝ and the `order` for the next call;
-    ``start(random)`` gives the first.
-    """
-
-    start: Callable[[Random], Array | None]
-    estimate: Callable[[Random, Array, Array | None, int], tuple[Array, Array | None]]
+# The minibatch estimate ĝ of the mean loss's gradient, on one device. From the random stream, the
+# position, the epoch's order of rows and the step's number, it gives ĝ and the next order.
+GradientEstimator: TypeAlias = Callable[[Random, Array, Array, int], tuple[Array, Array]]
 
 
-class Expansion(NamedTuple):
-    """A model with every example's gradient made linear about the mode.
-
-    The noise is given in the coordinates z = R(θ − θ*), where the Hessian is the identity. Forming
-    it in θ first would lose its small directions to rounding when the data are not centred.
-    """
-
-    mode: Floats
-    root: Floats  # R, where A = RᵀR
-    gradient_covariance: Floats  # C
-    noise_growth: Callable[[Floats], Floats] | None  # K, where E C(z) = C + K(Cov z), if affordable
-    is_exact: bool  # whether the gradients were linear already
+MOST_DIMENSIONS = 1000  # of dense matrices, whose time grows as the cube
 
 
 class Target(ABC):
     """What chains move on, in ``dim`` real coordinates."""
 
     dim: int
-    portable = True  # whether it can move to any device
+    traits = Traits()
+    tables: Mapping[str, NDArray[Any]] = MappingProxyType({})  # its data, with a row per example
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -68,6 +55,10 @@ class Target(ABC):
         if name in vars(self):  # what was derived from the old value would go stale
             raise AttributeError(f"{name} cannot be changed. Make a new {type(self).__name__}.")
         super().__setattr__(name, value)
+
+    def arguments(self) -> dict[str, Any]:
+        """What makes this target again, for a file to keep."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     @abstractmethod
     def bind(self, xp: Namespace) -> tuple[Callable[..., Array] | None, ...]:
@@ -109,7 +100,7 @@ class LossModel(Distribution):
         """Bring the minibatch gradient to a device."""
 
     @abstractmethod
-    def expand(self) -> Expansion:
+    def near_mode(self) -> LocalModel:
         """Describe the model near its mode."""
 
     @abstractmethod
@@ -123,6 +114,10 @@ class LossModel(Distribution):
     @abstractmethod
     def gradient_covariance(self, position: ArrayLike | None = None) -> Floats:
         """The covariance C of one example's gradient at one position, by default the mode."""
+
+    def hessian_product(self, vectors: Floats, position: ArrayLike | None = None) -> Floats:
+        """Av for each row v of ``(k, dim)``, at one position, by default the mode."""
+        return vectors @ self.hessian(position)
 
     def loss(self, position: ArrayLike) -> Floats:
         """The mean loss L up to a constant, at positions of shape ``(..., dim)``."""
@@ -140,3 +135,12 @@ class LossModel(Distribution):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n={self.n}, dim={self.dim})"
+
+
+def require_dense(dim: int) -> None:
+    """Refuse before any dense matrix is made."""
+    if dim > MOST_DIMENSIONS:
+        raise ValueError(
+            f"dim={dim} is above the limit of {MOST_DIMENSIONS} for dense matrices. "
+            "Hold all but some parameters fixed, such as a network's last layer."
+        )

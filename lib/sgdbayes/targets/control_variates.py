@@ -1,15 +1,18 @@
 """A quieter minibatch gradient for the same posterior."""
 
+from dataclasses import replace
+
 import numpy as np
-import scipy.linalg
 from numpy.typing import ArrayLike
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace
-from sgdbayes.noise.batching import Batches
-from sgdbayes.targets.base import Expansion, GradientEstimator, LogDensity, LossModel
-from sgdbayes.targets.data import DataModel, covariance, estimator
-from sgdbayes.targets.names import in_order
+from sgdbayes.core.linalg import row_covariance
+from sgdbayes.core.namespace import Array, Floats, Namespace
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.tables import in_order
+from sgdbayes.targets.base import GradientEstimator, LogDensity, LossModel
+from sgdbayes.targets.batches import Batches
+from sgdbayes.targets.data import DataModel, estimator
+from sgdbayes.targets.laplace import LocalModel
 
 
 class ControlVariates(LossModel):
@@ -34,8 +37,8 @@ class ControlVariates(LossModel):
             raise TypeError(
                 f"model must have rows of data, as the regressions and Model do, not {model!r}."
             )
-        self.model, self.n, self.dim, self.portable = model, model.n, model.dim, model.portable
-        self.names = model.names
+        self.model, self.n, self.dim, self.names = model, model.n, model.dim, model.names
+        self.traits, self.tables = model.traits, model.tables
         self.anchor = validation.point(
             "anchor", model.mode() if anchor is None else in_order(anchor, self.names), self.dim
         )
@@ -64,18 +67,21 @@ class ControlVariates(LossModel):
         return self.model.example_gradients(position) - self.model.example_gradients(self.anchor)
 
     def gradient_covariance(self, position: ArrayLike | None = None) -> Floats:
-        return covariance(self._differences(position))
+        return row_covariance(self._differences(position))
 
-    def expand(self) -> Expansion:
-        local = self.model.expand()
-        whitened = scipy.linalg.solve_triangular(local.root, self._differences().T, trans="T")
-        return local._replace(gradient_covariance=covariance(whitened.T))
+    def near_mode(self) -> LocalModel:
+        local = self.model.near_mode()
+        noise = row_covariance(self._differences() @ local.frame.inverse)
+        return replace(local, noise=noise, plain_noise=local.noise)
 
     def mode(self) -> Floats:
         return self.model.mode()
 
     def hessian(self, position: ArrayLike | None = None) -> Floats:
         return self.model.hessian(position)
+
+    def hessian_product(self, vectors: Floats, position: ArrayLike | None = None) -> Floats:
+        return self.model.hessian_product(vectors, position)
 
     def __repr__(self) -> str:
         return f"ControlVariates({self.model!r})"

@@ -2,18 +2,22 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.batching import Batches
-from sgdbayes.targets.base import Expansion, GradientEstimator, LogDensity, LossModel
+from sgdbayes.core.eager import HOST
+from sgdbayes.core.linalg import is_positive_definite, row_covariance, symmetrise
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random, Rows, RowTerm
+from sgdbayes.inputs import validation
+from sgdbayes.targets.base import GradientEstimator, LogDensity, LossModel, require_dense
+from sgdbayes.targets.batches import Batches
+from sgdbayes.targets.laplace import LaplaceFrame, LocalModel
 
 NEWTON_STEPS = 100
 
@@ -23,15 +27,40 @@ class RowSums(NamedTuple):
 
     loss: Callable[[Array], Array]
     gradient: Callable[[Array, Array | None], Array]  # over each chain's batch, or all rows
-    both: Callable[[Array], Sequence[Array]]
+    both: Callable[[Array], tuple[Array, Array]]
+
+    @classmethod
+    def of(cls, xp: Namespace, rows: Rows, loss: RowTerm, slopes: RowTerm) -> "RowSums":
+        """For a loss that sees a row through its linear predictors: see `Namespace.sum_rows`."""
+        return cls(
+            lambda at: xp.sum_rows(rows, at, loss, None)[0],
+            lambda at, batch: xp.sum_rows(Rows(rows.X, rows.y, batch), at, None, slopes)[1],
+            lambda at: xp.sum_rows(rows, at, loss, slopes),
+        )
 
 
 class DataModel(LossModel):
-    """Example n contributes ℓₙ(θ) = −log likelihoodₙ(θ) + prior_precision·‖θ‖²/(2N)."""
+    """Example n contributes ℓₙ(θ) = −log likelihoodₙ(θ) + prior_precision·‖θ‖²/(2N).
+
+    A subclass gives the three abstract methods, none of which needs a dim × dim matrix.
+    """
 
     prior_precision: float
-    _flat_cause: ClassVar[str]  # why a direction may not affect the likelihood, and the remedy
-    _runaway_cause: ClassVar[str]  # why there may be no minimum, and the remedy
+    is_convex: ClassVar[bool] = False  # if so, Newton's method can start anywhere
+    _flat_cause = (
+        "It is flat or curves down in some direction: features may be collinear or labels "
+        "separable, a parameter unused, the loss straight between kinks, or start a saddle. "
+        "Raise prior_precision, smooth the loss, or move start."
+    )
+    _runaway_cause = (
+        "The loss may keep falling, as with separable labels, be flat, as with collinear features, "
+        "or have a kink at its minimum. Raise prior_precision, or smooth the loss."
+    )
+
+    @cached_property
+    def start(self) -> Floats:
+        """Where the search for the mode begins."""
+        return np.zeros(self.dim)
 
     @abstractmethod
     def bind_rows(self, xp: Namespace) -> RowSums:
@@ -42,8 +71,13 @@ class DataModel(LossModel):
         """Each row's gradient, without the prior."""
 
     @abstractmethod
+    def _curvature_product(self, point: Floats, vectors: Floats) -> Floats:
+        """The mean of the rows' Hessians, without the prior, times each of ``(k, dim)``."""
+
     def _curvature(self, point: Floats) -> Floats:
-        """The mean of the rows' Hessians, without the prior."""
+        """That mean as a matrix."""
+        require_dense(self.dim)
+        return symmetrise(self._curvature_product(point, np.eye(self.dim)))
 
     def bind(self, xp: Namespace) -> LogDensity:
         sums, precision = self.bind_rows(xp), xp.constant(self.prior_precision)
@@ -87,26 +121,39 @@ class DataModel(LossModel):
         return self._row_gradients(point) + self.prior_precision / self.n * point
 
     def gradient_covariance(self, position: ArrayLike | None = None) -> Floats:
-        return covariance(self._row_gradients(self.point(position)))
+        return row_covariance(self._row_gradients(self.point(position)))
 
     def hessian(self, position: ArrayLike | None = None) -> Floats:
-        prior = self.prior_precision / self.n * np.eye(self.dim)
-        return self._curvature(self.point(position)) + prior
+        curvature = self._curvature(self.point(position))
+        return curvature + self.prior_precision / self.n * np.eye(self.dim)
+
+    def hessian_product(self, vectors: Floats, position: ArrayLike | None = None) -> Floats:
+        prior = self.prior_precision / self.n * vectors
+        return self._curvature_product(self.point(position), vectors) + prior
 
     def mode(self) -> Floats:
         return self._mode.copy()
 
     @cached_property
     def _mode(self) -> Floats:
-        start = self._start()
+        start = self.start if self.is_convex else self._approach()
         hessian = self.hessian(start)
-        if not validation.is_positive_definite(hessian):
+        if not is_positive_definite(hessian):
             raise ValueError(f"The loss has no unique minimum. {self._flat_cause}")
         return self._descend(start, hessian)
 
-    def _start(self) -> Floats:
-        """Where Newton's method begins."""
-        return np.zeros(self.dim)
+    def _approach(self) -> Floats:
+        """Newton's method needs a convex neighbourhood, which BFGS finds."""
+        density = self.bind(HOST)
+
+        def objective(point: Floats) -> tuple[float, Floats]:
+            log_prob, grad = (value[0] / self.n for value in density.both(point[None]))
+            return (-log_prob if np.isfinite(log_prob) else np.inf), -grad
+
+        with np.errstate(all="ignore"):
+            if not np.isfinite(np.hstack(objective(self.start))).all():
+                raise ValueError(f"loss or grad is not finite at {self.start}. Pass another start.")
+            return np.asarray(minimize(objective, self.start, jac=True, method="BFGS").x)
 
     def _descend(self, point: Floats, hessian: Floats) -> Floats:
         """Newton's method, halving any step that overshoots."""
@@ -120,21 +167,14 @@ class DataModel(LossModel):
                 step /= 2
             point = point - step
             hessian = self.hessian(point)
-            if not validation.is_positive_definite(hessian):
+            if not is_positive_definite(hessian):
                 break
         raise ValueError(f"The search for the mode does not settle. {self._runaway_cause}")
 
-    def _expansion(self, growth: Callable[[Floats], Floats] | None) -> Expansion:
-        """Describe the model near its mode, given K in the model's own coordinates."""
-        root = scipy.linalg.cholesky(self.hessian())
-        back = scipy.linalg.solve_triangular(root, np.eye(self.dim))
-        return Expansion(
-            self.mode(),
-            root,
-            covariance(self._row_gradients(self.mode()) @ back),
-            None if growth is None else lambda cov: back.T @ growth(back @ cov @ back.T) @ back,
-            is_exact=False,
-        )
+    def near_mode(self) -> LocalModel:
+        frame = LaplaceFrame(self.mode(), scipy.linalg.cholesky(self.hessian()))
+        noise = row_covariance(self._row_gradients(frame.mode) @ frame.inverse)
+        return LocalModel(frame, self.n, noise, noise_growth=None)
 
 
 def estimator(
@@ -142,16 +182,8 @@ def estimator(
 ) -> GradientEstimator:
     """Draw the rows of each step, and take a gradient on them."""
 
-    def estimate(
-        random: Random, position: Array, order: Array | None, step: int
-    ) -> tuple[Array, Array | None]:
+    def estimate(random: Random, position: Array, order: Array, step: int) -> tuple[Array, Array]:
         rows, order = batches.draw(xp, random, order, step)
         return gradient(position, rows), order
 
-    return GradientEstimator(batches.start, estimate)
-
-
-def covariance(rows: Floats) -> Floats:
-    """The covariance of one row drawn at random."""
-    centred: Floats = rows - rows.mean(axis=0)
-    return centred.T @ centred / len(rows)
+    return estimate

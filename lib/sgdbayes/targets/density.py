@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Namespace
+from sgdbayes.core.namespace import PLAIN_FUNCTIONS, Array, Namespace
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.tables import given
 from sgdbayes.targets.base import Distribution, LogDensity
-from sgdbayes.targets.batched import explained
-from sgdbayes.targets.names import given
 
 
 class Density(Distribution):
@@ -43,7 +42,7 @@ class Density(Distribution):
     3.0 ± 1.0
     """
 
-    portable = False
+    traits = PLAIN_FUNCTIONS
 
     def __init__(
         self,
@@ -63,8 +62,7 @@ class Density(Distribution):
         self.dim = validation.count("dim", dim)
         self.names = given(names, self.dim)
         self.has_gradient = grad is not None
-        self._log_prob = log_prob
-        self._grad = _missing_gradient if grad is None else grad
+        self._functions = {"log_prob": log_prob, "grad": grad}
 
     @staticmethod
     def from_sympy(log_prob: Any, symbols: Sequence[Any] | Any) -> "Density":
@@ -79,32 +77,28 @@ class Density(Distribution):
             The coordinates, in order. One that is declared positive or negative has zero density
             on the other side.
         """
-        from sgdbayes.targets.expression import ExpressionDensity  # loads SymPy
+        from sgdbayes.targets.expressions.targets import ExpressionDensity  # loads SymPy
 
         return ExpressionDensity(log_prob, symbols)
 
     def bind(self, xp: Namespace) -> LogDensity:
-        log_prob = explained("log_prob", self._log_prob)
-        grad = explained("grad", self._grad) if self.has_gradient else self._grad
-
-        def call(name: str, function: Callable[[Array], Array], rank: int, at: Array) -> Array:
+        def call(name: str, rank: int, at: Array) -> Array:
+            if not (function := self._functions[name]):
+                raise ValueError(
+                    "This Density has no grad. Pass one, derive it with Density.from_sympy, or "
+                    "use Metropolis."
+                )
             try:
                 return xp.call(name, function, at.shape[:rank], at)
-            except np.linalg.LinAlgError:  # one wild proposal fails the whole batch, so find it
+            except np.linalg.LinAlgError:  # one extreme proposal fails the whole batch, so find it
                 if len(at) == 1:
                     return xp.cast(np.full(at.shape[:rank], np.nan))
             values = xp.cast(np.empty(at.shape[:rank]))
             for half in (slice(len(at) // 2), slice(len(at) // 2, None)):
-                values[half] = call(name, function, rank, at[half])
+                values[half] = call(name, rank, at[half])
             return values
 
-        return LogDensity(partial(call, "log_prob", log_prob, 1), partial(call, "grad", grad, 2))
+        return LogDensity(partial(call, "log_prob", 1), partial(call, "grad", 2))
 
     def __repr__(self) -> str:
         return f"Density(dim={self.dim})"
-
-
-def _missing_gradient(position: Array) -> Array:
-    raise ValueError(
-        "This Density has no grad. Pass one, derive it with Density.from_sympy, or use Metropolis."
-    )

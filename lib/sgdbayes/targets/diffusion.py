@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace
-from sgdbayes.eager import HOST
+from sgdbayes.core.eager import HOST
+from sgdbayes.core.namespace import PLAIN_FUNCTIONS, Array, Floats, Namespace
+from sgdbayes.inputs import validation
 from sgdbayes.targets.base import Target
-from sgdbayes.targets.batched import explained
 
 
 class Coefficients(NamedTuple):
@@ -40,7 +39,7 @@ class Diffusion(Target):
         The number of Wiener processes, if ``noise`` is a function and it is not ``dim``.
     """
 
-    portable = False
+    traits = PLAIN_FUNCTIONS
 
     def __init__(
         self,
@@ -77,7 +76,7 @@ class Diffusion(Target):
         symbols : sympy.Symbol or a sequence of them
             The coordinates, in order.
         """
-        from sgdbayes.targets.expression import ExpressionDiffusion  # loads SymPy
+        from sgdbayes.targets.expressions.targets import ExpressionDiffusion  # loads SymPy
 
         return ExpressionDiffusion(drift, noise, symbols)
 
@@ -87,13 +86,11 @@ class Diffusion(Target):
             constant = xp.constant(given if np.ndim(given) == 2 else given * np.eye(self.dim))
 
         def drift(position: Array) -> Array:
-            return xp.call("drift", explained("drift", self._drift), position.shape, position)
+            return xp.call("drift", self._drift, position.shape, position)
 
         def noise(position: Array) -> Array:
             if callable(given):
-                return xp.call(
-                    "noise", explained("noise", given), (len(position), *shape), position
-                )
+                return xp.call("noise", given, (len(position), *shape), position)
             return xp.zeros_like(position)[:, :, None] + constant
 
         def kick(position: Array, wiener: Array) -> Array:
@@ -111,8 +108,7 @@ class Diffusion(Target):
         r""":math:`D = \sigma\sigma^\top` at positions ``(..., dim)``; shape ``(..., dim, dim)``."""
         entries = self._evaluate(self.bind(HOST).noise, position)
         noise = entries.reshape((*entries.shape[:-1], self.dim, self.noise_dim))
-        tensor: Floats = noise @ noise.mT
-        return tensor
+        return np.asarray(noise @ noise.mT)
 
     def __repr__(self) -> str:
         return f"Diffusion(dim={self.dim}, noise_dim={self.noise_dim})"

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace
+from sgdbayes.core.namespace import Array, Floats, Namespace
+from sgdbayes.inputs import validation
 from sgdbayes.targets.regression import Regression
 
 
@@ -27,7 +27,7 @@ class LinearRegression(Regression):
         The known :math:`\sigma^2`.
     """
 
-    has_quadratic_loss = True
+    is_convex = is_quadratic = True
 
     def __init__(
         self, X: ArrayLike, y: ArrayLike, prior_precision: float = 1.0, noise_variance: float = 1.0
@@ -41,7 +41,7 @@ class LinearRegression(Regression):
     def _row_slope(self, xp: Namespace, predictor: Array, y: Array) -> Array:
         return (predictor - y) * xp.constant(1 / self.noise_variance)
 
-    def _row_curvature(self, predictor: Floats) -> Floats:
+    def _row_curvature(self, predictor: Floats, y: Floats) -> Floats:
         return np.full_like(predictor, 1 / self.noise_variance)
 
     def _descend(self, point: Floats, hessian: Floats) -> Floats:

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace
+from sgdbayes.core.namespace import Array, Floats, Namespace, Rows
+from sgdbayes.inputs import validation
 from sgdbayes.targets.regression import Regression
 
 
@@ -25,6 +25,7 @@ class LogisticRegression(Regression):
         The prior is N(0, I / prior_precision); 0 makes it flat.
     """
 
+    is_convex = True
     _runaway_cause = (
         "The loss keeps falling as the weights grow, because a hyperplane separates the labels in "
         "y. Raise prior_precision."
@@ -39,8 +40,8 @@ class LogisticRegression(Regression):
             )
         return validation.array("y", y == 1)
 
-    def _data(self, xp: Namespace) -> tuple[Array, Array]:
-        return xp.constant(self._successes), 1.0
+    def _data(self, xp: Namespace) -> Rows:
+        return Rows(xp.constant(self._successes), 1.0)
 
     @cached_property
     def _successes(self) -> Floats:
@@ -55,6 +56,5 @@ class LogisticRegression(Regression):
         sign = 2 * y - 1
         return -sign / (1 + xp.exp(sign * predictor))
 
-    def _row_curvature(self, predictor: Floats) -> Floats:
-        curvature: Floats = expit(predictor) * expit(-predictor)
-        return curvature
+    def _row_curvature(self, predictor: Floats, y: Floats) -> Floats:
+        return np.asarray(expit(predictor) * expit(-predictor))

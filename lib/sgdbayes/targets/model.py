@@ -1,23 +1,23 @@
 """A model given by a user's own loss for one example."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace
-from sgdbayes.conversion import real_numbers
-from sgdbayes.eager import HOST, ArrayNamespace, tiles
-from sgdbayes.targets import tables
-from sgdbayes.targets.base import Expansion
-from sgdbayes.targets.batched import Mask, mixes_rows
+from sgdbayes.core.eager import HOST, ArrayNamespace, tiles
+from sgdbayes.core.linalg import is_positive_definite, symmetrise
+from sgdbayes.core.namespace import PLAIN_FUNCTIONS, Array, Floats, Namespace
+from sgdbayes.inputs import tables, validation
+from sgdbayes.inputs.batched import Mask, mixes_rows
+from sgdbayes.inputs.conversion import real_numbers
+from sgdbayes.inputs.differences import jacobian, require_gradient
+from sgdbayes.inputs.tables import given, in_order
 from sgdbayes.targets.data import DataModel, RowSums
-from sgdbayes.targets.differences import jacobian, require_gradient
-from sgdbayes.targets.names import given, in_order
+from sgdbayes.targets.laplace import LocalModel
 
 Data = tuple[NDArray[Any], ...]
 
@@ -75,16 +75,7 @@ class Model(DataModel):
     [1.75]
     """
 
-    portable = False
-    _flat_cause = (
-        "It is flat or curves down in some direction: features may be collinear or labels "
-        "separable, a parameter unused, the loss straight between kinks, or start a saddle. "
-        "Raise prior_precision, smooth the loss, or move start."
-    )
-    _runaway_cause = (
-        "The loss may keep falling, as with separable labels, be flat, as with collinear features, "
-        "or have a kink at its minimum. Raise prior_precision, or smooth the loss."
-    )
+    traits = PLAIN_FUNCTIONS
 
     def __init__(
         self,
@@ -109,6 +100,7 @@ class Model(DataModel):
         )
         with np.errstate(all="ignore"):
             self.data = self._usable(parts)
+        self.tables = {f"data[{index}]": part for index, part in enumerate(self.data)}
 
     def _call(self, xp: Namespace, name: str, theta: Array, *rows: Array) -> Array:
         shape = theta.shape[:1] if name == "loss" else theta.shape
@@ -161,7 +153,7 @@ class Model(DataModel):
         require_gradient("loss", partial(evaluate, "loss"), claimed, points, self.names)
 
     def bind_rows(self, xp: Namespace) -> RowSums:
-        assert isinstance(xp, ArrayNamespace), "a target that is not portable is never traced"
+        assert isinstance(xp, ArrayNamespace), "plain functions are never traced"
         module = xp.module
         data = [module.asarray(x) if x.dtype.kind == "i" else xp.cast(x) for x in self.data]
 
@@ -183,8 +175,7 @@ class Model(DataModel):
             return np.array(self._call(HOST, "grad", np.tile(point, (self.n, 1)), *rows))
 
     def _mean_gradient(self, point: Floats) -> Floats:
-        mean: Floats = self._row_gradients(point).mean(axis=0)
-        return mean
+        return np.asarray(self._row_gradients(point).mean(axis=0))
 
     def _steps(self, point: Floats) -> Floats:
         """A difference for each coordinate, in proportion to the distance over which L bends."""
@@ -194,32 +185,22 @@ class Model(DataModel):
         return np.asarray(scaled.clip(1e-4 * DIFFERENCE * np.abs(point), 1e3 * steps))
 
     def _curvature(self, point: Floats) -> Floats:
-        curvature = jacobian(self._mean_gradient, point, self._steps(point))
-        return (curvature + curvature.T) / 2
+        return symmetrise(jacobian(self._mean_gradient, point, self._steps(point)))
 
-    def _start(self) -> Floats:
-        """Newton's method needs a convex neighbourhood, which BFGS finds."""
-        density = self.bind(HOST)
-
-        def objective(point: Floats) -> tuple[float, Floats]:
-            log_prob, grad = (value[0] / self.n for value in density.both(point[None]))
-            return (-log_prob if np.isfinite(log_prob) else np.inf), -grad
-
-        with np.errstate(all="ignore"):
-            if not np.isfinite(np.hstack(objective(self.start))).all():
-                raise ValueError(f"loss or grad is not finite at {self.start}. Pass another start.")
-            return np.asarray(minimize(objective, self.start, jac=True, method="BFGS").x)
+    def _curvature_product(self, point: Floats, vectors: Floats) -> Floats:
+        return vectors @ self._curvature(point)
 
     def _require_curvature(self) -> None:
         """Refuse a Hessian that depends on the step, as it does if kinks or rounding made it."""
         mode, hessian = self.mode(), self.hessian()
         finer = jacobian(self._mean_gradient, mode, self._steps(mode) / 7)
-        change = (finer + finer.T) / 2 - self._curvature(mode)
-        if not all(validation.is_positive_definite(hessian + k * change) for k in (-5, 5)):
+        change = symmetrise(finer) - self._curvature(mode)
+        if not all(is_positive_definite(hessian + k * change) for k in (-5, 5)):
             raise ValueError(f"The loss has no definite Hessian at its mode. {self._flat_cause}")
 
-    def expand(self) -> Expansion:
+    def near_mode(self) -> LocalModel:
         self._require_curvature()
+        local = super().near_mode()
 
         @cache
         def deviations() -> Floats:
@@ -230,9 +211,11 @@ class Model(DataModel):
 
         def growth(cov: Floats) -> Floats:
             stacked = deviations().reshape(-1, self.dim)  # each is symmetric
-            return stacked.T @ (cov @ deviations()).reshape(stacked.shape) / self.n
+            products = local.frame.restore_cov(cov) @ deviations()
+            return local.frame.whiten_noise(stacked.T @ products.reshape(stacked.shape) / self.n)
 
-        return self._expansion(growth if self.n * self.dim**2 <= MOST_CURVATURES else None)
+        is_affordable = self.n * self.dim**2 <= MOST_CURVATURES
+        return replace(local, noise_growth=growth if is_affordable else None)
 
 
 def _clean_data(data: Any) -> Data:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sgdbayes.arrays import Array, Floats, Namespace
+from sgdbayes.core.namespace import Array, Floats, Namespace
 from sgdbayes.targets.regression import Regression
 
 
@@ -21,6 +21,7 @@ class PoissonRegression(Regression):
         The prior is N(0, I / prior_precision); 0 makes it flat.
     """
 
+    is_convex = True
     _runaway_cause = (
         "The loss keeps falling as the weights grow, because a hyperplane separates zero counts "
         "from the rest. Raise prior_precision."
@@ -40,5 +41,5 @@ class PoissonRegression(Regression):
     def _row_slope(self, xp: Namespace, predictor: Array, y: Array) -> Array:
         return xp.exp(predictor) - y
 
-    def _row_curvature(self, predictor: Floats) -> Floats:
+    def _row_curvature(self, predictor: Floats, y: Floats) -> Floats:
         return np.exp(predictor)

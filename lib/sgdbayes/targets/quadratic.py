@@ -5,10 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, Random
-from sgdbayes.noise.batching import Batches
-from sgdbayes.targets.base import Expansion, GradientEstimator, LogDensity, LossModel
+from sgdbayes.core.linalg import is_positive_definite
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
+from sgdbayes.inputs import validation
+from sgdbayes.targets.base import GradientEstimator, LogDensity, LossModel
+from sgdbayes.targets.batches import Batches
+from sgdbayes.targets.laplace import LaplaceFrame, LocalModel
 
 
 class Quadratic(LossModel):
@@ -35,7 +37,7 @@ class Quadratic(LossModel):
         self.dim = len(self.A)
         if self.C.shape != self.A.shape:
             raise ValueError(f"C must have the shape of A, {self.A.shape}, not {self.C.shape}.")
-        if not validation.is_positive_definite(self.A):
+        if not is_positive_definite(self.A):
             raise ValueError("A must be positive definite, or the loss has no unique minimum.")
         self._factor = validation.root("C", self.C)
 
@@ -58,12 +60,13 @@ class Quadratic(LossModel):
         def estimate(random: Random, position: Array, order: None, step: int) -> tuple[Array, None]:
             return xp.apply(hessian, position) + xp.apply(factor, random.normal(self.dim)), None
 
-        return GradientEstimator(lambda random: None, estimate)
+        return estimate
 
-    def expand(self) -> Expansion:
+    def near_mode(self) -> LocalModel:
         root = np.linalg.cholesky(self.A).T.astype(float)
         factor = np.linalg.solve(root.T, self._factor)
-        return Expansion(self.mode(), root, factor @ factor.T, np.zeros_like, is_exact=True)
+        frame = LaplaceFrame(self.mode(), root)
+        return LocalModel(frame, self.n, factor @ factor.T, np.zeros_like, is_quadratic=True)
 
     def mode(self) -> Floats:
         return np.zeros(self.dim)

@@ -1,18 +1,17 @@
 """Multinomial logistic regression."""
 
-from collections.abc import Sequence
-from functools import partial, reduce
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 
-from sgdbayes import validation
-from sgdbayes.arrays import Array, Floats, Namespace, to_host
-from sgdbayes.targets import names, tables
-from sgdbayes.targets.base import Expansion
+from sgdbayes.core.namespace import Array, Floats, Namespace, Rows, to_host
+from sgdbayes.inputs import tables, validation
 from sgdbayes.targets.data import DataModel, RowSums
+from sgdbayes.targets.laplace import LocalModel
 
 
 class SoftmaxRegression(DataModel):
@@ -45,6 +44,7 @@ class SoftmaxRegression(DataModel):
         Each row's class, as an index into ``labels``.
     """
 
+    is_convex = True
     _flat_cause = (
         "Adding one vector to every class's weights changes nothing, as collinear columns would. "
         "Raise prior_precision."
@@ -60,30 +60,37 @@ class SoftmaxRegression(DataModel):
         self.labels, codes = np.unique(_labels(y, self.n), return_inverse=True)
         tables.require_aligned({"X": X, "y": y})
         self.y = validation.array("y", codes)
+        self.tables = {"X": self.X, "y": self.y}
         self.classes = len(self.labels)
         if self.classes < 2:
             raise ValueError(f"y must hold two labels or more, not only {self.labels[0]}.")
         self.dim = self.classes * self.X.shape[1]
-        if columns := names.of_columns(X):
-            self.names = names.distinct(f"{x}[{label}]" for label in self.labels for x in columns)
+        if columns := tables.of_columns(X):
+            self.names = tables.distinct(f"{x}[{label}]" for label in self.labels for x in columns)
         self.prior_precision = validation.number("prior_precision", prior_precision, zero=True)
 
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"y": self.labels[self.y.astype(int)]}
+
     def bind_rows(self, xp: Namespace) -> RowSums:
-        def term(predictors: Sequence[Array], y: Array) -> tuple[Array, list[Array]]:
+        def is_class(y: Array, k: int) -> Array:
+            return xp.cast(xp.where(y == k, 1.0, 0.0))
+
+        def loss(y: Array, *predictors: Array) -> Array:
+            top = reduce(xp.maximum, predictors)
+            observed = sum(is_class(y, k) * value for k, value in enumerate(predictors))
+            return top - observed + xp.function("log")(sum(xp.exp(x - top) for x in predictors))
+
+        def slopes(y: Array, *predictors: Array) -> list[Array]:
             top = reduce(xp.maximum, predictors)
             odds = [xp.exp(predictor - top) for predictor in predictors]
             total = sum(odds)
-            hits = [xp.cast(xp.where(y == k, 1.0, 0.0)) for k in range(self.classes)]
-            observed = sum(hit * value for hit, value in zip(hits, predictors, strict=True))
-            slopes = [share / total - hit for share, hit in zip(odds, hits, strict=True)]
-            return top - observed + xp.function("log")(total), slopes
+            return [x / total - is_class(y, k) for k, x in enumerate(odds)]
 
-        both = partial(xp.fold_blocks, term, xp.constant(self.X), xp.constant(self.y))
-        return RowSums(lambda position: both(position)[0], lambda *at: both(*at)[1], both)
+        return RowSums.of(xp, Rows(xp.constant(self.X), xp.constant(self.y)), loss, slopes)
 
     def _probabilities(self, point: Floats) -> Floats:
-        probabilities: Floats = softmax(self.X @ point.reshape(self.classes, -1).T, axis=1)
-        return probabilities
+        return np.asarray(softmax(self.X @ point.reshape(self.classes, -1).T, axis=1))
 
     def _row_gradients(self, point: Floats) -> Floats:
         slopes = self._probabilities(point) - (self.y[:, None] == np.arange(self.classes))
@@ -105,13 +112,18 @@ class SoftmaxRegression(DataModel):
     def _curvature(self, point: Floats) -> Floats:
         return self._mean_product(self.X, self._row_curvatures(point))
 
-    def expand(self) -> Expansion:
+    def _curvature_product(self, point: Floats, vectors: Floats) -> Floats:
+        changes = self.X @ vectors.reshape(len(vectors), self.classes, -1).mT
+        weighted = np.einsum("nkl,vnl->vkn", self._row_curvatures(point), changes)
+        return np.reshape(weighted @ self.X, vectors.shape) / self.n
+
+    def near_mode(self) -> LocalModel:
         # Uncentred columns, and the weights that only the prior holds, would swamp K in rounding.
         # So use orthonormal features, and each class's weights less their mean.
-        local, (X, mixing) = self._expansion(None), np.linalg.qr(self.X)
+        local, (X, mixing) = super().near_mode(), np.linalg.qr(self.X)
         contrasts = np.kron(np.eye(self.classes) - 1 / self.classes, mixing)
-        into = np.linalg.solve(local.root.T, contrasts.T).T
-        curvatures = self._row_curvatures(local.mode)
+        into = np.linalg.solve(local.frame.transform.T, contrasts.T).T
+        curvatures = self._row_curvatures(local.frame.mode)
         average = into.T @ self._mean_product(X, curvatures) @ into
 
         def growth(cov: Floats) -> Floats:
@@ -123,7 +135,7 @@ class SoftmaxRegression(DataModel):
             total = into.T @ self._mean_product(X, curvatures @ spreads @ curvatures) @ into
             return np.asarray(total - average @ cov @ average)
 
-        return local._replace(noise_growth=growth)
+        return replace(local, noise_growth=growth)
 
 
 def _labels(y: ArrayLike, rows: int) -> NDArray[Any]:

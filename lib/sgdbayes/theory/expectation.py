@@ -1,21 +1,19 @@
 """The covariance to expect of the very steps that were saved."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sgdbayes.arrays import Floats
-from sgdbayes.samplers.adjusted import AdjustedSampler
+from sgdbayes.core.namespace import Floats
 from sgdbayes.samplers.base import Sampler
-from sgdbayes.samplers.sgld import SGLD
 from sgdbayes.targets.base import LossModel
-from sgdbayes.theory.dynamics import describe, linearise
-from sgdbayes.theory.epochs import Epoch, propagate
+from sgdbayes.theory.law import Law
+from sgdbayes.theory.linear.chain import local_model, stationary_chain
+from sgdbayes.theory.linear.epochs import Epoch, accumulate
+from sgdbayes.theory.linear.sylvester import stationary_solver
 from sgdbayes.theory.predict import predict
-from sgdbayes.theory.sylvester import stationary_solver
 
 STAGES = 8  # constant steps that stand for a decreasing one
 MOST_PHASES = 64  # positions in the epoch at which the law is worked out
@@ -23,7 +21,7 @@ MOST_PHASES = 64  # positions in the epoch at which the law is worked out
 
 class Expectation(NamedTuple):
     cov: Floats
-    relaxation_steps: float
+    law: Law | None  # at the last step, unless the sampler is exact
 
 
 def expect(
@@ -33,20 +31,17 @@ def expect(
 
     With `short_batch`, the rows left over from a shuffle make a last, smaller batch.
     """
-    if isinstance(sampler, AdjustedSampler):
-        return Expectation(np.linalg.inv(model.n * model.hessian()).astype(float), 0)
-    if isinstance(sampler, SGLD) and sampler.decay:
+    if sampler.is_exact:
+        return Expectation(local_model(model, "discrete").posterior_cov, None)
+    if sampler.frozen_at(0) is not sampler:
         stages = [
-            expect(model, frozen(sampler, np.median(part)), part, short_batch)
+            expect(model, sampler.frozen_at(float(np.median(part))), part, short_batch)
             for part in np.array_split(steps, STAGES)
         ]
-        return Expectation(
-            np.mean([stage.cov for stage in stages], axis=0), stages[-1].relaxation_steps
-        )
-    unadjusted: Any = sampler  # predict refuses any other by name
-    law = predict(model, unadjusted)
+        return Expectation(np.mean([stage.cov for stage in stages], axis=0), stages[-1].law)
+    law = predict(model, sampler)
     period, cov_at = (
-        _with_short_batch(model, unadjusted)
+        _with_short_batch(model, sampler)
         if short_batch
         else (law.epoch_steps, lambda phase: law.at(phase).cov)
     )
@@ -56,26 +51,22 @@ def expect(
     cov = np.zeros_like(law.cov)
     for phase, count in zip(*np.unique(phases, return_counts=True), strict=True):
         cov += count / len(phases) * cov_at(int(phase))
-    return Expectation(cov, law.relaxation_steps)
+    return Expectation(cov, law)
 
 
-def _with_short_batch(model: LossModel, sampler: Any) -> tuple[int, Callable[[int], Floats]]:
+def _with_short_batch(model: LossModel, sampler: Sampler) -> tuple[int, Callable[[int], Floats]]:
     """The steps in an epoch that ends with the r rows left over, and the covariance after each.
 
     The batches of one shuffle have Cov(eᵢ, eⱼ) = W·(δᵢⱼ·S/Sᵢ − S/N). So the short one acts as one
     more full batch, with independent noise W·(S/r − 1) on top.
     """
-    full, left = divmod(model.n, sampler.batch_size)
-    epoch = Epoch(full + 1, sampler.batch_size / model.n)
-    system, transform = linearise(model.expand(), describe(model, sampler), "discrete")
-    lost, added = propagate(system.drift, system.noise, *epoch)
-    added += (sampler.batch_size / left - 1) * system.noise / (1 - epoch.share)
+    update, system, frame = stationary_chain(model.near_mode(), sampler, "discrete")
+    if update.window or not update.batches:
+        raise ValueError(f"{type(sampler).__name__} is predicted only with drop_last=True.")
+    full, left = divmod(model.n, size := update.batches.size)
+    epoch = Epoch(full + 1, size / model.n)
+    lost, added = accumulate(system.drift, system.noise, *epoch)
+    added += (size / left - 1) * system.noise / (1 - epoch.share)
     start = stationary_solver(lost, is_discrete=True)(added)
-    cycle = system.cycle._replace(epoch=epoch, start=start)
-    back = np.linalg.inv(transform).astype(float) @ np.eye(model.dim, len(start))  # drops velocity
-    return epoch.steps, lambda phase: back @ cycle.at(phase) @ back.T
-
-
-def frozen(sampler: SGLD, step: float) -> SGLD:
-    """SGLD held at the step size that it has reached."""
-    return replace(sampler, step_size=float(sampler.step_size_at(step)), decay=0.0)
+    cycle, dim = system.cycle._replace(epoch=epoch, start=start), model.dim
+    return epoch.steps, lambda phase: frame.restore_cov(cycle.at(phase)[:dim, :dim])

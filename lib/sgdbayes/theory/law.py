@@ -1,16 +1,18 @@
-"""A predicted stationary law."""
+"""A predicted stationary law, and its distance from another."""
 
 import math
+import textwrap
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
-from sgdbayes import validation
-from sgdbayes.arrays import Floats
-from sgdbayes.theory.epochs import Cycle
-from sgdbayes.theory.sylvester import symmetrise
+from sgdbayes.core.linalg import symmetrise
+from sgdbayes.core.namespace import Floats
+from sgdbayes.inputs import validation
+from sgdbayes.targets.laplace import LaplaceFrame
+from sgdbayes.theory.linear.epochs import Cycle
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -30,18 +32,22 @@ class Law:
     theory : str
         ``"sde"``, ``"discrete"`` or ``"exact"``.
     is_local : bool
-        True if the loss is not quadratic, if a user's own noise source may depend on θ, or if
-        reshuffled examples differ in their Hessians. The prediction then rests on an expansion
-        about the mode, and holds to leading order in the spread of the iterates (and, with
-        reshuffling, in 1/n). It leaves out a shift of the mean of order η.
+        Whether there are any ``approximations``. The prediction then rests on an expansion about
+        the mode, and holds to leading order in the spread of the iterates (and, with reshuffling,
+        in 1/n). It leaves out a shift of the mean of order η.
+    approximations : tuple of str
+        What the law leaves out, besides what ``theory`` does: a loss that is not quadratic, noise
+        that may depend on θ, reshuffled examples whose Hessians differ, or part of the sampler.
     """
 
     mean: Floats
     relaxation_steps: float
     theory: str
     is_local: bool
+    approximations: tuple[str, ...]
+    _of_sampler: str | None  # the approximation that the sampler itself states
     _n: int
-    _back: Floats  # from coordinates in which the Hessian is the identity
+    _frame: LaplaceFrame  # in which the Hessian is the identity
     _whitened: Floats  # the covariance there, followed by any velocity's
     _cycle: Cycle | None = None
 
@@ -49,12 +55,12 @@ class Law:
     def cov(self) -> Floats:
         """The stationary covariance, ``(dim, dim)``; with reshuffling, its mean over an epoch."""
         dim = len(self.mean)
-        return symmetrise(self._back @ self._whitened[:dim, :dim] @ self._back.T)
+        return symmetrise(self._frame.restore_cov(self._whitened[:dim, :dim]))
 
     @cached_property
     def posterior_cov(self) -> Floats:
         """The posterior's covariance (n·A)⁻¹ if the loss is quadratic, and otherwise Laplace's."""
-        return self._back @ self._back.T / self._n
+        return self._frame.restore_cov(np.eye(len(self.mean))) / self._n
 
     @property
     def epoch_steps(self) -> int:
@@ -73,14 +79,14 @@ class Law:
     @property
     def kl_to_posterior(self) -> float:
         """KL(q ‖ posterior), in nats."""
-        return self._divergence(1)
+        return self._kl(1)
 
     @property
     def kl_from_posterior(self) -> float:
         """KL(posterior ‖ q), in nats."""
-        return self._divergence(-1)
+        return self._kl(-1)
 
-    def _divergence(self, power: int) -> float:
+    def _kl(self, power: int) -> float:
         dim = len(self.mean)
         ratios = self._n * np.linalg.eigvalsh(self._whitened[:dim, :dim])
         if ratios[0] <= dim * np.finfo(float).eps * ratios[-1]:
@@ -102,4 +108,14 @@ class Law:
             label, digits = f"  {name:19}", {"all": "{:.4g}".format}
             with np.printoptions(threshold=12, linewidth=80, formatter=cast(Any, digits)):
                 lines.append(label + np.array2string(np.asarray(value), prefix=label))
-        return "\n".join(lines)
+        indents: Any = {"initial_indent": "  - ", "subsequent_indent": "    "}
+        return "\n".join(lines + [textwrap.fill(x, 78, **indents) for x in self.approximations])
+
+
+def kl_divergences(mean: Floats, cov: Floats) -> Floats:
+    """KL(q ‖ π) and KL(π ‖ q) along a new last axis, where q = N(mean, cov) and π = N(0, I)."""
+    ratios, directions = np.linalg.eigh(cov)
+    shifts = np.einsum("...i,...ij->...j", mean, directions) ** 2
+    forward = ratios + shifts - 1 - np.log(ratios)
+    reverse = (1 + shifts) / ratios - 1 + np.log(ratios)
+    return np.asarray(np.stack([forward, reverse], axis=-1).sum(axis=-2) / 2)

@@ -1,20 +1,20 @@
 """The stationary law of a sampler, without running it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from sgdbayes.arrays import Floats
-from sgdbayes.samplers.iasg import IASG
-from sgdbayes.samplers.sgd import SGD
-from sgdbayes.samplers.sgld import SGLD
-from sgdbayes.targets.base import Expansion, LossModel
-from sgdbayes.theory.dynamics import Theory, Unadjusted, describe, expand, require_model
-from sgdbayes.theory.epochs import FRESH, diffusion_window_covariance, window_covariance
+from sgdbayes.core.namespace import Floats
+from sgdbayes.samplers.base import Sampler
+from sgdbayes.targets.base import LossModel
+from sgdbayes.targets.laplace import LocalModel
 from sgdbayes.theory.law import Law
-from sgdbayes.theory.lyapunov import LinearSystem
-from sgdbayes.theory.stability import stable_system
+from sgdbayes.theory.linear.chain import Theory, local_model, require_model, stationary_chain
+from sgdbayes.theory.linear.epochs import FRESH, diffusion_window_covariance, window_covariance
+from sgdbayes.theory.linear.system import LinearSystem
 
 
-def predict(model: LossModel, sampler: Unadjusted, theory: Theory = "exact") -> Law:
+def predict(model: LossModel, sampler: Sampler, theory: Theory = "exact") -> Law:
     r"""Solve :math:`A\Sigma + \Sigma A - \eta A\Sigma A = \frac{\eta\kappa}{S}[C + K(\Sigma)]`.
 
     That is the equation for SGD with a scalar rate, where :math:`\kappa` is 1 with replacement and
@@ -37,14 +37,16 @@ def predict(model: LossModel, sampler: Unadjusted, theory: Theory = "exact") -> 
     ----------
     model
         A :class:`Quadratic`, a regression or a :class:`Model`, in at most 1,000 dimensions.
-    sampler : SGD, SGLD, SGFS, IASG or ULA
-        With a constant step. A reshuffled IASG needs a window of whole epochs.
+    sampler
+        One that states its linear update, as SGD, SGLD, SGFS, IASG and ULA do. A subclass that
+        changes the step must state its own. The step must be constant, and a reshuffled IASG needs
+        a window of whole epochs.
     theory : {"sde", "discrete", "exact"}
         ``"sde"`` is the Ornstein–Uhlenbeck model, which drops :math:`\eta A\Sigma A` and
         :math:`K`, and so does not see that a rate is too large. ``"discrete"`` is the chain with
         constant noise, which drops :math:`K`. ``"exact"`` keeps :math:`K`, the growth of the noise
         away from the mode. It is exact for a quadratic loss; for any other,
-        the law's ``is_local`` is true.
+        the law's ``approximations`` say so.
 
     Raises
     ------
@@ -64,24 +66,27 @@ def predict(model: LossModel, sampler: Unadjusted, theory: Theory = "exact") -> 
     >>> print(sb.predict(model, sgd, theory="sde").cov)
     [[0.375]]
     """
-    _require_predictable(model, sampler, theory)
-    local = expand(model, theory)
-    system, transform = stable_system(model, local, sampler, theory)
-    window, is_fresh = sampler.stride(model), system.epoch == FRESH
-    whitened = _averaged(system, window) if isinstance(sampler, IASG) else system.covariance
-    sources = sampler.sources if isinstance(sampler, SGD) else ()
-    is_additive = all(source.is_built_in for source in sources)
-    if not is_additive:
+    require_model(model)
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"sampler must be a sampler with its settings, like ULA(0.1): {sampler!r}.")
+    local = local_model(model, theory)
+    update, system, frame = stationary_chain(local, sampler, theory)
+    whitened = _averaged(system, update.window) if update.window else system.covariance
+    if update.approximation and update.autocovariances:
         _require_variances(whitened[: model.dim, : model.dim])
+    is_fresh = system.epoch == FRESH
+    approximations = tuple(filter(None, [update.approximation, *_local_reasons(local, is_fresh)]))
     return Law(
-        mean=local.mode,
-        relaxation_steps=system.relaxation_steps() / window,
+        mean=frame.mode,
+        relaxation_steps=system.relaxation_steps() / sampler.stride(model),
         theory=theory,
-        is_local=not (local.is_exact and is_additive and (is_fresh or _shares_hessian(local))),
+        is_local=bool(approximations),
+        approximations=approximations,
+        _of_sampler=update.approximation,
         _n=model.n,
-        _back=np.linalg.inv(transform).astype(float),
+        _frame=frame,
         _whitened=whitened,
-        _cycle=None if is_fresh or isinstance(sampler, IASG) else system.cycle,
+        _cycle=None if is_fresh or update.window else system.cycle,
     )
 
 
@@ -93,10 +98,12 @@ def _averaged(system: LinearSystem, window: int) -> Floats:
     return fresh + window_covariance(start, drift, noise, window, epoch)
 
 
-def _shares_hessian(local: Expansion) -> bool:
-    """Whether K(I), the variance of the examples' Hessians, is zero."""
-    growth = local.noise_growth
-    return growth is not None and bool(np.abs(growth(np.eye(len(local.mode)))).max() < 1e-12)
+def _local_reasons(local: LocalModel, is_fresh: bool) -> Iterator[str]:
+    if not local.is_quadratic:
+        yield "The loss is not quadratic, and is expanded about its mode."
+    growth = local.noise_growth  # K(I) is the variance of the examples' Hessians
+    if not is_fresh and (growth is None or np.abs(growth(np.eye(local.dim))).max() >= 1e-12):
+        yield "The examples' Hessians differ, which is taken as fresh noise despite reshuffling."
 
 
 def _require_variances(cov: Floats) -> None:
@@ -105,28 +112,4 @@ def _require_variances(cov: Floats) -> None:
         raise ValueError(
             "No noise has this autocovariance: it predicts a negative variance. "
             "Keep every lag that has not died out, and estimate them from a longer series."
-        )
-
-
-def _require_predictable(model: LossModel, sampler: Unadjusted, theory: str) -> None:
-    require_model(model)
-    if not isinstance(sampler, Unadjusted):
-        raise TypeError(
-            f"sampler must be SGD, SGLD, SGFS, IASG or ULA, not {sampler!r}. "
-            "Metropolis, MALA and HMC have the target itself as their stationary law."
-        )
-    if isinstance(sampler, SGLD) and sampler.decay:
-        raise ValueError(
-            "With decay > 0 the chain has no stationary law. Predict with decay=0 and the "
-            "step_size in force at the time, which step_size_at gives."
-        )
-    epoch = describe(model, sampler).epoch
-    if epoch != FRESH and theory == "sde":
-        raise ValueError(
-            "theory='sde' assumes fresh batches. With batching='reshuffle', use theory='exact'."
-        )
-    if isinstance(sampler, IASG) and sampler.stride(model) % epoch.steps:
-        raise ValueError(
-            f"With batching='reshuffle', window={sampler.window} would begin at a different place "
-            f"in each epoch. Make it a multiple of the epoch's {epoch.steps} steps."
         )

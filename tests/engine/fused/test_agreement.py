@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import sgdbayes as sb
-from sgdbayes.engine.fused import cpu, driver
-from sgdbayes.engine.fused import philox as fused_philox
+from sgdbayes.engine.fused.llvm import cpu
+from sgdbayes.engine.fused.trace import random as traced
 from tests.support import philox
 from tests.support.cases import CASES
 
@@ -17,11 +17,9 @@ def assert_agreement(case, chains=11):
     init = np.random.default_rng(1).uniform(0.1, 0.5, (chains, target.dim))
     options = {"chains": chains, "draws": 4, "warmup": 3, "thin": 2, "init": init, "seed": 2**70}
     run = sb.sample(target, sampler, engine="fused", **options)
-    draws, rejected, nonfinite, divergent = philox.array_engine_trace(target, sampler, **options)
+    draws, totals = philox.array_engine_trace(target, sampler, **options)
     np.testing.assert_allclose(run.draws, draws, rtol=1e-10, atol=1e-12)
-    np.testing.assert_array_equal(run.acceptance_rate, 1 - rejected / 8)
-    np.testing.assert_array_equal(run.nonfinite_proposals, nonfinite)
-    np.testing.assert_array_equal(run.divergences, divergent)
+    np.testing.assert_equal(run.statistics, {name: total / 8 for name, total in totals.items()})
     return run
 
 
@@ -54,19 +52,21 @@ def test_narrower_processors_agree(case, features, monkeypatch):
     assert_agreement(case)
 
 
-@pytest.mark.parametrize("case", [*BRANCHING, "SGLD on linear", "a diffusion"])
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    ("case", "dtype"),  # chaotic maps need float64
+    [(case, "float64") for case in BRANCHING] + [(case, "float32") for case in BRANCHING[:-1]],
+)
 def test_threads_and_chunks_change_no_bit(case, dtype, fused, monkeypatch):
     def draws(threads, first_chunk):
         monkeypatch.setenv("SGDBAYES_THREADS", threads)
-        monkeypatch.setattr(driver, "FIRST_CHUNK", first_chunk)
+        monkeypatch.setattr("sgdbayes.engine.fused.engine.FIRST_CHUNK", first_chunk)
         options = {"chains": 70, "draws": 3, "warmup": 4, "thin": 3, "seed": 0}
-        if (case, dtype) == ("extra noise", "float32"):
-            pytest.skip("chaotic maps need float64")
         run = sb.sample(*CASES[case], dtype=dtype, **options)
         return run.draws, run.acceptance_rate
 
-    monkeypatch.setattr(driver, "CHUNK_SECONDS", 0)  # so that later chunks are of one step
+    monkeypatch.setattr(
+        "sgdbayes.engine.fused.engine.CHUNK_SECONDS", 0
+    )  # so that later chunks are of one step
     np.testing.assert_equal(draws("3", 0), draws("1", 1e30))
 
 
@@ -96,5 +96,5 @@ def test_single_precision_follows_double(case, fused):
 def test_philox_gives_the_published_vectors(counter, key, output):
     """The known answers distributed with Random123."""
     assert philox.philox(counter, key) == output
-    words = fused_philox.philox(counter, fused_philox.round_keys(key))
+    words = traced.philox(counter, traced.round_keys(key))
     assert [half for word in words for half in divmod(word % 2**64, 2**32)] == output

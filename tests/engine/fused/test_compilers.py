@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import sgdbayes as sb
-from sgdbayes.engine.fused import gpu
-from sgdbayes.engine.fused.chain import trace_chain
-from sgdbayes.engine.fused.print_cuda import print_cuda
-from sgdbayes.engine.fused.print_llvm import print_llvm
-from sgdbayes.engine.fused.rows import Layout
-from sgdbayes.targets.formula import BINARY_FUNCTIONS, FUNCTIONS
+from sgdbayes.engine.fused import cuda
+from sgdbayes.engine.fused.cuda import print_cuda
+from sgdbayes.engine.fused.llvm.printer import print_llvm
+from sgdbayes.engine.fused.trace.chain import trace_chain
+from sgdbayes.engine.fused.trace.rows import Layout
+from sgdbayes.targets.expressions.formula import BINARY_FUNCTIONS, FUNCTIONS
 from tests.support.cases import CASES, MODELS
 from tests.support.evaluate import Evaluation
 
@@ -28,7 +28,7 @@ KERNELS = CASES | {"every function": (MODELS["linear"], Evaluation(every_functio
 def test_nvrtc_compiles_for_ampere_and_hopper(case):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     for dtype in ["float64"] if case == "extra noise" else ["float64", "float32"]:
-        text = print_cuda(trace_chain(*KERNELS[case], np.dtype(dtype), gpu.LAYOUT).program)
+        text = print_cuda(trace_chain(*KERNELS[case], np.dtype(dtype), cuda.LAYOUT).program)
         for architecture in (b"-arch=sm_80", b"-arch=sm_90"):
             _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"run.cu", 0, [], [])
             (status,) = nvrtc.nvrtcCompileProgram(program, 1, [architecture])
@@ -42,7 +42,7 @@ def test_nvrtc_compiles_for_ampere_and_hopper(case):
 @pytest.mark.parametrize(("dim", "bands"), [(16, 0), (40, 5)])
 def test_only_a_large_matrix_product_is_kept_rolled(dim, bands):
     target = sb.Quadratic(np.eye(dim), np.eye(dim))
-    text = print_cuda(trace_chain(target, sb.ULA(0.1), np.dtype(float), gpu.LAYOUT).program)
+    text = print_cuda(trace_chain(target, sb.ULA(0.1), np.dtype(float), cuda.LAYOUT).program)
     hints = text.count("#pragma unroll")
     assert hints >= bands if bands else not hints
 

@@ -14,7 +14,8 @@ import pytest
 import sympy as sp
 
 import sgdbayes as sb
-from sgdbayes.engine.fused import cpu, gpu
+from sgdbayes.engine.fused import cuda
+from sgdbayes.engine.fused.llvm import cpu
 from tests.support.cases import MODELS, TALL, x
 from tests.support.evaluate import evaluate
 from tests.test_dependencies import PROJECT
@@ -92,7 +93,7 @@ def test_new_values_need_no_new_kernel(fused):
         ]:
             sb.sample(target, sampler, **options)
 
-    compiled = (cpu if fused == "cpu" else gpu).compile_text
+    compiled = (cpu if fused == "cpu" else cuda).compile_text
     run_all(1.5, 2)
     before = compiled.cache_info()
     run_all(2.25, 3)

@@ -4,8 +4,8 @@ The CPU's constants are seconds measured on one core of a 2 GHz Xeon, and only t
 ``make bench`` times both engines where the choice changes. The GPU's times to run are assumed.
 """
 
-from sgdbayes.engine.fused import cpu
-from sgdbayes.engine.fused.chain import TracedChain
+from sgdbayes.engine.fused.llvm import cpu
+from sgdbayes.engine.fused.trace.chain import TracedChain
 from sgdbayes.targets.base import LossModel, Target
 
 
@@ -19,7 +19,7 @@ def pays_on_cpu(traced: TracedChain, chains: int, steps: int) -> bool:
     program, work = traced.program, traced.program.work
     lanes = cpu.choose_lanes(traced, chains)
     registers = -(-lanes * program.dtype.itemsize // cpu.register_bytes())
-    filled = chains * lanes if program.deals_rows else chains  # lanes with work to do
+    filled = chains * lanes if program.splits_rows else chains  # lanes with work to do
     groups = cpu.count_groups(program, chains, lanes)
 
     compiling = 0.1 + 1.2e-4 * program.size * registers * (1 + traced.dim / 100)  # registers spill

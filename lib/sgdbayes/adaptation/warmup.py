@@ -1,0 +1,250 @@
+"""Warm-up in windows, which always runs on the array engine and reads each step back.
+
+In the first 70% of the steps, each chain has a step size of its own, so that none is left behind on
+the way in from the start. The windows grow, and each ends with a new metric. In the rest the metric
+is fixed, and the chains share one step size. From a quarter of the way, each window also ends with
+a new length for HMC's trajectories.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sgdbayes.adaptation.length import LONGEST, SHORTEST, ChEES
+from sgdbayes.adaptation.metric import Moments, inverse_metric, refine
+from sgdbayes.core.eager import HOST, ArrayNamespace
+from sgdbayes.core.namespace import Array, Floats, to_host
+from sgdbayes.core.random import ArrayRandom
+from sgdbayes.errors import RUNAWAY, DivergenceError, chains_where, name_chains
+from sgdbayes.samplers.adjusted import AdjustedSampler, accept_or_reject, geometry
+from sgdbayes.samplers.hmc import HMC, jittered
+
+SHORTEST_WARMUP = 10
+SHORTEST_WINDOW, WINDOW_GROWTH = 5, 1.3
+MOST_DENSE = 256
+POOLED = 512  # chains that the metric and the length are learned from
+EARLY_LENGTH = 16  # before the metric is good, longer trajectories are wasted
+LENGTH_GROWTH = 4  # in one window, since a duration means little once the metric has changed
+OUTLYING_GRADIENT = 1e3  # times the lower quartile; a larger one would swamp the covariance
+ACCEPTANCE_OFF_SUPPORT = 0.75  # what such a trajectory counts for, as its length is at fault
+
+
+def windows(steps: int) -> list[tuple[int, int]]:
+    """The first and last step of each. Going back from the end, each edge is `WINDOW_GROWTH` times
+    nearer the start, and no window is shorter than `SHORTEST_WINDOW`."""
+    edges = [steps]
+    while edges[-1] > 0:
+        earlier = min(int(edges[-1] / WINDOW_GROWTH), edges[-1] - SHORTEST_WINDOW)
+        edges.append(earlier if earlier >= SHORTEST_WINDOW else 0)
+    return list(pairwise(reversed(edges)))
+
+
+class Warmup:
+    """The chains during warm-up, with their step sizes, metric and trajectory length so far."""
+
+    def __init__(
+        self,
+        xp: ArrayNamespace,
+        target: Any,
+        sampler: AdjustedSampler,
+        start: Floats,
+        seed: int,
+        watch: Callable[[int], bool],
+    ) -> None:
+        self.xp, self.sampler, self.watch = xp, sampler, watch
+        (self.chains, self.dim), self.done, self.shared_steps = start.shape, 0, 0
+        own_seed = int(np.random.SeedSequence([seed, 1]).generate_state(1, np.uint64)[0])
+        self.random = ArrayRandom(xp, self.chains, own_seed)
+        self.density, self.has_gradient = target.bind(xp), target.has_gradient
+        given, form = sampler.root(self.dim), sampler.inverse_metric
+        self.learns_step, self.learns_metric, self.learns_length = (
+            name in sampler.left_to_warmup
+            for name in (sampler.rate_name, "inverse_metric", "n_steps")
+        )
+        is_dense = self.learns_metric and (form == "dense" if form else self.dim <= MOST_DENSE)
+        identity = np.eye(self.dim) if is_dense else np.ones(self.dim)
+        self.log_steps = np.full(self.chains, math.log(sampler.rate_value or 1.0))
+        self.duration = (
+            2.0 if self.learns_step else 4 * sampler.rate_value
+        )  # of the longest trajectory
+        self.longest = 1  # the same in leapfrog steps, in the latest window
+        self.centre, self.reach = start.mean(axis=0), np.maximum(np.abs(start).sum(axis=1), 1)
+        self._enter(identity if given is None else given, xp.cast(start))
+
+    def adapt(self, steps: int) -> tuple[AdjustedSampler, Floats]:
+        """The sampler with every setting fixed, and where the chains have got to."""
+        if steps < SHORTEST_WARMUP:
+            raise ValueError(
+                f"{self.sampler!r} finds its settings during warm-up, and warmup={steps} is too "
+                "short. Use some hundreds of steps, or give the settings."
+            )
+        shared = round(0.7 * steps)
+        for first, last in windows(shared):
+            self.search()
+            self.run(last - first, is_early=4 * first < steps, is_shared=False)
+            if 3 * last > steps:
+                self.rescue()
+            if self.learns_metric:
+                root = refine(
+                    self.root, self.positions, self.gradients, 100 if last < shared else 3
+                )
+                self._enter(root, self.state.position)
+        self.search()
+        for first, last in pairwise(np.linspace(shared, steps, 4).astype(int).tolist()):
+            self.run(last - first, is_early=False, is_shared=True, is_last=last == steps)
+        found: dict[str, Any] = {
+            self.sampler.rate_name: math.exp(self.log_steps[0]),
+            "inverse_metric": inverse_metric(self.root),
+            "n_steps": self.longest,
+            "jitter": True,
+        }
+        settings = {name: found[name] for name in self.sampler.left_to_warmup}
+        return replace(self.sampler, **settings), _host(self.state.position)
+
+    def _enter(self, root: Floats, position: Array) -> None:
+        self.root, self._back = root, np.linalg.inv(root) if root.ndim == 2 else 1 / root
+        self.space = geometry(self.xp, self.density, root, self.dim)
+        self.state = self.sampler.start(self.space, position)
+
+    def _whiten(self, position: Array) -> Floats:
+        offsets = _host(position[:POOLED]) - self.centre
+        return np.asarray(HOST.apply(self._back, offsets))
+
+    def _propose(self, length: int) -> tuple[Array, Array, Floats]:
+        """A proposal, its log ratio, and its acceptance probability: NaN outside the support."""
+        steps = self.xp.cast(np.exp(self.log_steps)[:, None])
+        proposal, log_ratio = self.sampler.propose(
+            self.xp, self.random, self.space, self.state, steps, length
+        )
+        ratios = _host(log_ratio)
+        acceptances = np.where(np.isfinite(ratios), np.exp(ratios.clip(max=0)), np.nan)
+        return proposal, log_ratio, acceptances
+
+    def search(self) -> None:
+        """Double or halve each chain's step until the acceptance probability crosses a half."""
+        if not self.learns_step:
+            return
+        rising = self._propose(1)[2] > 0.5
+        seeking = np.ones(self.chains, dtype=bool)
+        for _ in range(50):
+            self.log_steps += seeking * np.where(rising, 1, -1) * math.log(2)
+            seeking &= (self._propose(1)[2] > 0.5) == rising
+            if not seeking.any():
+                break
+        self.log_steps -= rising * math.log(2)
+
+    def run(self, steps: int, *, is_early: bool, is_shared: bool, is_last: bool = False) -> None:
+        """One window: move the chains, tuning the step and gathering what the rest needs."""
+        if is_shared:
+            self.log_steps[:] = np.median(self.log_steps)
+        self.longest, varies = self._limit(is_early)
+        explores = self.learns_length and not is_early and not is_last
+        chees = ChEES(2 * self.longest + 1 if explores else self.longest)
+        self.positions, self.gradients = (Moments(self.root.ndim == 2) for _ in range(2))
+        here, total, history = self._whiten(self.state.position), np.zeros(self.dim), []
+        # Differences are dear, so take about as many as a covariance needs.
+        spacing = 1 if self.has_gradient else max(1, steps * len(here) // (16 * self.dim))
+
+        for index in range(steps):
+            length = jittered(chees.longest, self.done + index) if varies else self.longest
+            proposed, acceptances = self._step(length)
+            if explores:
+                chees.add(length, here, self._whiten(proposed), np.nan_to_num(acceptances[:POOLED]))
+            here = self._whiten(self.state.position)
+            total = total + here.mean(axis=0)
+            if self.learns_metric and not is_shared and (steps - 1 - index) % spacing == 0:
+                self._record(here)
+            if self.learns_step:
+                self._tune_step(acceptances, length, index, is_shared)
+            history.append(np.median(self.log_steps))
+
+        self.done += steps
+        self._require_proper()
+        self.centre = self.centre + HOST.apply(self.root, total / steps)
+        if is_last:
+            self.log_steps[:] = np.mean(history)
+        elif explores:
+            self.duration = chees.improve(self.longest) * math.exp(np.mean(history))
+
+    def _require_proper(self) -> None:
+        """An adjusted sampler runs away only if the density lets it."""
+        growth = np.abs(_host(self.state.position)).sum(axis=1) / self.reach
+        if diverged := chains_where(~(growth < RUNAWAY)):
+            raise DivergenceError(
+                f"During the warm-up of {type(self.sampler).__name__}, {name_chains(diverged)} "
+                f"went beyond {RUNAWAY:.0e} times its start. Check that the density has a finite "
+                "integral: a flat prior on separable labels or on an unused parameter has none.",
+                diverged,
+            )
+
+    def _limit(self, is_early: bool) -> tuple[int, bool]:
+        """The leapfrog steps in the longest trajectory, and whether shorter ones are taken too."""
+        if not isinstance(self.sampler, HMC):
+            return 1, False
+        if self.sampler.n_steps:
+            return self.sampler.n_steps, self.sampler.jitter
+        most = (
+            EARLY_LENGTH
+            if is_early
+            else min(max(EARLY_LENGTH, LENGTH_GROWTH * self.longest), LONGEST)
+        )
+        steps = self.duration / np.exp(np.median(self.log_steps))
+        return int(np.clip(np.round(steps), SHORTEST, most)), True
+
+    def _step(self, length: int) -> tuple[Array, Floats]:
+        """Advance every chain. Return what each proposed, and its acceptance probability."""
+        proposal, log_ratio, acceptances = self._propose(length)
+        self.state, _ = accept_or_reject(self.xp, self.random, proposal, log_ratio, self.state)
+        if self.watch(1):
+            raise KeyboardInterrupt
+        return proposal.position, acceptances
+
+    def _tune_step(self, acceptances: Floats, length: int, index: int, is_shared: bool) -> None:
+        """Robbins–Monro. The gain starts afresh in each window, until the step is shared."""
+        goal = self.sampler.acceptance_goal
+        errors = (
+            np.nan_to_num(acceptances, nan=ACCEPTANCE_OFF_SUPPORT if length > 1 else 0.0) - goal
+        )
+        self.shared_steps += is_shared
+        gain = (3 + (self.shared_steps or index)) ** -0.6 / math.sqrt(goal * (1 - goal))
+        self.log_steps += gain * (errors.mean() if is_shared else errors)
+
+    def _record(self, whitened: Floats) -> None:
+        gradient = self._gradient()
+        sizes = np.linalg.norm(gradient, axis=1)
+        quartile = np.sort(sizes)[(len(sizes) - 1) // 4]  # NaN sorts last
+        usable = np.isfinite(sizes) & (sizes <= OUTLYING_GRADIENT * max(1.0, quartile))
+        self.positions.add(whitened[usable])
+        self.gradients.add(gradient[usable])
+
+    def _gradient(self) -> Floats:
+        """In whitened coordinates: the sampler's own, the target's, or by central differences."""
+        density, position = self.space.density, self.state.position[:POOLED]
+        if hasattr(self.state, "gradient"):
+            return _host(self.state.gradient[:POOLED])
+        if self.has_gradient:
+            return _host(density.grad(position))
+        sizes = np.exp(self.log_steps[:POOLED, None]) / 20
+        moves = (self.xp.cast(sizes * HOST.apply(self.root, axis)) for axis in np.eye(self.dim))
+        rises = [
+            density.log_prob(position + move) - density.log_prob(position - move) for move in moves
+        ]
+        return np.asarray(_host(self.xp.stack(rises)) / (2 * sizes))
+
+    def rescue(self) -> None:
+        """Move each chain whose density is negligible beside the best quarter's onto another."""
+        log_probs = _host(self.state.log_prob)
+        is_lost = log_probs < np.quantile(log_probs, 0.75, method="higher") - (50 + 10 * self.dim)
+        if is_lost.any():
+            sources = np.arange(self.chains)
+            sources[is_lost] = np.resize(sources[~is_lost], is_lost.sum())
+            self.log_steps = self.log_steps[sources]
+            self._enter(self.root, self.xp.cast(_host(self.state.position)[sources]))
+
+
+def _host(value: Array) -> Floats:
+    return np.asarray(to_host(value), dtype=float)

@@ -1,0 +1,1 @@
+"""The vocabulary that steps are written in, and its meaning on arrays."""

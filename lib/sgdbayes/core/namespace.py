@@ -1,0 +1,142 @@
+"""The small vocabulary that samplers and targets are written in.
+
+A step may use arithmetic, comparisons, the methods of `Namespace` and the draws of `Random`, and
+nothing else. It never reads a value back or branches on one, so the same code runs on NumPy, runs
+on CuPy without waiting for the card, and can be traced. A *vector* is ``(chains, dim)`` and a
+*scalar* is ``(chains,)``; a step is written as if for one chain.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any  # a NumPy or CuPy array
+Floats: TypeAlias = NDArray[np.float64]
+RowTerm: TypeAlias = Callable[..., Any]  # of one row: (y, x·θ₁, x·θ₂, …)
+KeyedMap: TypeAlias = Callable[[Array, Sequence[Array]], Array]
+Carry = TypeVar("Carry")
+
+
+def on_gpu(value: object) -> bool:
+    """Whether this is a CuPy array. Never imports CuPy: if it is not loaded, there are none."""
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def to_host(value: Any) -> Any:
+    """Copy a CuPy array to NumPy, and pass anything else through."""
+    return value.get() if on_gpu(value) else value
+
+
+class Rows(NamedTuple):
+    """Data on a device: all of them, or each chain's own batch."""
+
+    X: Array
+    y: Array  # or one number for them all
+    batch: Array | None = None
+
+
+class Random(Protocol):
+    """Independent draws for every chain. Sizes are those of one chain."""
+
+    def normal(self, size: int) -> Array:
+        """A vector of standard normals."""
+
+    def uniform(self, size: int | None = None) -> Array:
+        """A scalar or a vector, uniform on [0, 1)."""
+
+    def integers(self, n: int, size: int) -> Array:
+        """`size` independent integers below `n`."""
+
+    def subset(self, n: int, size: int) -> Array:
+        """`size` distinct integers below `n`, every such set being equally likely."""
+
+    def permutation(self, n: int) -> Array:
+        """The integers below `n` in random order."""
+
+
+class Namespace(Protocol):
+    """The operations of a step."""
+
+    dtype: np.dtype[Any]
+
+    def function(self, name: str) -> Callable[..., Array]:
+        """An elementwise function, by its name in NumPy or in ``scipy.special``."""
+
+    def exp(self, value: Array) -> Array:
+        return self.function("exp")(value)
+
+    def log1p(self, value: Array) -> Array:
+        return self.function("log1p")(value)
+
+    def isfinite(self, value: Array) -> Array:
+        return self.function("isfinite")(value)
+
+    def maximum(self, left: Array, right: Array) -> Array:
+        return self.function("maximum")(left, right)
+
+    def constant(self, value: Any) -> Array:
+        """Bring a setting or data to the device. A number used bare becomes part of the kernel."""
+
+    def cast(self, value: Array) -> Array:
+        """An array in the run's precision."""
+
+    def call(
+        self, name: str, function: Callable[..., Array], shape: tuple[int, ...], *arrays: Array
+    ) -> Array:
+        """Call a user's function, and require this shape of its result. It cannot be traced."""
+
+    def zeros_like(self, value: Array) -> Array: ...
+
+    def where(self, condition: Array, if_true: Array, if_false: Array) -> Array:
+        """Choose, chain by chain, between two scalars or two vectors."""
+
+    def dot(self, left: Array, right: Array) -> Array: ...
+
+    def apply(self, operator: Array, vector: Array) -> Array:
+        """Multiply a vector by a constant number, diagonal or matrix."""
+
+    def scale(self, scalar: Array, vector: Array) -> Array:
+        """Multiply each chain's vector by its own scalar."""
+
+    def entries(self, order: Array, start: int, size: int) -> Array:
+        """Consecutive entries of a permutation."""
+
+    def map_range(self, function: KeyedMap, start: int, size: int, keys: Array) -> Array:
+        """`function(i, keys)` for consecutive integers i, with a chain's integer keys."""
+
+    def unstack(self, vector: Array) -> list[Array]: ...
+
+    def stack(self, scalars: list[Array]) -> Array: ...
+
+    def append(self, vector: Array, scalar: Array) -> Array: ...
+
+    def loop(self, count: Any, body: Callable[[Carry], Carry], carry: Carry, typical: int) -> Carry:
+        """Apply `body`, which draws nothing, `count` times, the same for every chain."""
+
+    def when(self, condition: bool, body: Callable[[Carry], Carry], carry: Carry) -> Carry:
+        """Apply `body` if a condition on the step's number holds."""
+
+    def sum_rows(
+        self, rows: Rows, position: Array, loss: RowTerm | None, slopes: RowTerm | None
+    ) -> tuple[Array, Array]:
+        """Σ loss and its gradient Σ slopes ⊗ x, in one pass. Either term may be left out.
+
+        The position is one or more blocks θₖ as long as a row x, and `slopes` lists the derivatives
+        of `loss` in the predictors x·θₖ.
+        """
+
+
+class Traits(NamedTuple):
+    """What can be done with a target or a sampler. All hold if it is written in this vocabulary."""
+
+    runs_anywhere: bool = True  # on any device; otherwise where `init` lives
+    is_traceable: bool = True  # by the fused engine
+    is_storable: bool = True  # in a file, by its arguments
+    is_picklable: bool = True
+    is_batched: bool = True  # by construction; otherwise it is tested for mixing the chains
+
+
+PLAIN_FUNCTIONS = Traits(False, False, False, False, False)

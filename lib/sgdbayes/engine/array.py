@@ -1,0 +1,82 @@
+"""The array engine: call a kernel's step again and again, on all chains at once."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from sgdbayes.core.eager import ArrayNamespace
+from sgdbayes.core.namespace import Array, Floats, to_host
+from sgdbayes.core.random import ArrayRandom
+from sgdbayes.engine.loop import Engine, Schedule, size_of
+from sgdbayes.samplers.base import Kernel
+
+
+class ArrayEngine(Engine):
+    """Takes one step at a time, as NumPy or CuPy operations."""
+
+    name, can_drop_step = "array", True
+
+    def __init__(self, xp: ArrayNamespace, kernel: Kernel, random: ArrayRandom) -> None:
+        super().__init__(xp)
+        self._kernel, self._random = kernel, random
+
+    def begin(self, start: Floats, schedule: Schedule, saved: dict[str, Any] | None) -> Array:
+        xp, self._schedule = self.xp, schedule
+        self._first = self._state = self._kernel.init(self._random, xp.cast(start))
+        if saved:  # a user's noise may change its state in place, so take a copy
+            self._state = _rebuild(xp, self._first, copy.deepcopy(saved["chains"]))
+            self._random.restore(copy.deepcopy(saved["generator"]))
+        self._generator = self._random.state  # as of the last whole step; on a GPU, the live array
+        chains, dim = self._kernel.observe(self._state).shape
+        self._draws = xp.module.empty((chains, schedule.draws, dim), dtype=xp.dtype)
+        return self._draws
+
+    def advance(self, steps: int) -> None:
+        state, info = self._kernel.step(self._random, self._state)
+        if (counted := self.done + 1 - self._schedule.warmup) > 0:
+            if info:
+                self.tally(info, len(self._draws))
+            kept, skipped = divmod(counted, self._schedule.thin)
+            if not skipped:
+                self._draws[:, kept - 1] = self._kernel.observe(state)
+        self._state, self.done, self._generator = state, self.done + 1, self._random.state
+
+    def sizes(self) -> Floats:
+        return np.asarray(to_host(size_of(self.xp, self._kernel, self._state)))
+
+    def collapsed(self) -> Array | None:
+        return self._kernel.collapsed(self._state)
+
+    def state(self) -> dict[str, Any]:
+        return {"chains": _plain(self._first, self._state), "generator": self._generator}
+
+
+def _plain(like: Any, state: Any) -> Any:
+    """Named tuples as dicts, so that a saved run names no class. `like` is the first state."""
+    if hasattr(like, "_asdict") and type(state) is type(like):
+        return _pairwise(_plain, like._asdict(), state._asdict())
+    return _pairwise(_plain, like, state)
+
+
+def _rebuild(xp: ArrayNamespace, like: Any, saved: Any) -> Any:
+    """Undo `_plain`, and bring arrays to the device."""
+    rebuild = partial(_rebuild, xp)
+    if hasattr(like, "_asdict") and type(saved) is dict and set(saved) == set(like._fields):
+        return like._replace(**_pairwise(rebuild, like._asdict(), saved))
+    if isinstance(saved, np.ndarray) and not isinstance(like, np.ndarray) and xp.module is not np:
+        return xp.module.asarray(saved)
+    return _pairwise(rebuild, like, saved)
+
+
+def _pairwise(function: Callable[[Any, Any], Any], like: Any, value: Any) -> Any:
+    """Map a container's items with their counterparts, which a user's hidden state may lack."""
+    is_alike = type(like) is type(value)
+    if type(value) is dict:
+        return {key: function(like.get(key) if is_alike else None, x) for key, x in value.items()}
+    if type(value) in (tuple, list):
+        return type(value)(map(function, chain(like if is_alike else (), repeat(None)), value))
+    return value

@@ -1,0 +1,140 @@
+"""Say when float32 cannot carry a run: before it from its inputs, and after it from its draws."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgdbayes.core.namespace import Floats, to_host
+from sgdbayes.engine.devices import namespace
+from sgdbayes.errors import warn_of_rounding
+from sgdbayes.run import Run
+from sgdbayes.samplers.base import Sampler
+from sgdbayes.targets.base import MOST_DIMENSIONS, Target
+from sgdbayes.targets.control_variates import ControlVariates
+
+FORMAT = np.finfo("float32")
+BLUR = 0.01  # the rounding of a column, as a share of its spread
+CONDITION = 2e6  # beyond this, rounding a matrix moves its least eigenvalue by a tenth
+ROWS = 4096  # enough to judge a column by
+SAMPLE = 32  # the chains, and the draws of each, that are looked at
+POINTS = 8  # at which the log density is computed again
+FEWEST_SPACINGS = 3  # in a typical step; rounding then adds 1% to its variance
+ROUGHEST = 0.05  # the standard deviation of the log density's rounding, in nats
+
+
+def check_inputs(target: Target, sampler: Sampler) -> None:
+    """Refuse what would overflow or vanish, and warn of what would be blurred."""
+    given = vars(target.model if isinstance(target, ControlVariates) else target) | vars(sampler)
+    for name, value in (dict(target.tables) | given).items():
+        if isinstance(value, float | np.ndarray) and name[0] != "_":
+            _require_range(name, np.asarray(value))
+    for name, table in target.tables.items():
+        if table.dtype.kind == "f":
+            _check_spread(name, table)
+    for name in ("A", "learning_rate"):
+        if np.ndim(given.get(name, 0)) == 2:
+            _check_condition(name, given[name], "Change to less correlated coordinates")
+    if "X" in target.tables and (X := target.tables["X"]).shape[1] <= MOST_DIMENSIONS:
+        prior = given["prior_precision"] * given.get("noise_variance", 1.0) * np.eye(X.shape[1])
+        _check_condition("XᵀX", X.T @ X + prior, "Centre the columns of X")
+
+
+def _require_range(name: str, values: NDArray[Any]) -> None:
+    size = float(max(values.max(), -values.min())) if values.dtype.kind == "f" else 0
+    if size and not float(FORMAT.tiny) <= size <= float(FORMAT.max):
+        raise ValueError(
+            f"{name} is too {'large' if size > 1 else 'small'} for float32: its largest "
+            f"magnitude is {size:.3g}. Change its units, or use dtype='float64'."
+        )
+
+
+def _check_spread(name: str, table: Floats) -> None:
+    rows = table.reshape(len(table), -1)[:: max(1, len(table) // ROWS)]
+    spread, error = rows.std(axis=0), (rows.astype("float32") - rows).std(axis=0)
+    varies = spread > 1e-14 * np.abs(rows[0])  # by more than float64's own rounding
+    if (blurred := np.flatnonzero(varies & (error > BLUR * spread))).size:
+        first = blurred[0]
+        warn_of_rounding(
+            f"float32 rounds away the detail of {name}{f'[:, {first}]' * (table.ndim == 2)}, whose "
+            f"values are near {rows[0, first]:.3g} and vary by {spread[first]:.3g}. "
+            "Centre and scale it, or use dtype='float64'."
+        )
+
+
+def _check_condition(name: str, matrix: Floats, remedy: str) -> None:
+    """In the best units, since floating point does not mind the units."""
+    units = np.sqrt(np.abs(np.diag(matrix)))
+    used = np.flatnonzero(units)
+    if 0 < used.size <= MOST_DIMENSIONS:
+        condition = np.linalg.cond(matrix[np.ix_(used, used)] / np.outer(units[used], units[used]))
+        is_by_design = name == "learning_rate" and condition > 1e15  # it freezes a direction
+        if condition > CONDITION and not is_by_design:
+            warn_of_rounding(
+                f"The condition number of {name} is {condition:.1e} even after scaling, which is "
+                f"more than float32 can carry. {remedy}, or use dtype='float64'."
+            )
+
+
+def check_draws(run: Run) -> None:
+    """Warn if steps were lost to rounding, or if rounding decided the accept test."""
+    if run.device_draws.dtype == np.float32 and run.device_draws.size:
+        assert run.target is not None, "it has just been sampled"
+        with np.errstate(all="ignore"):
+            _check_steps(run, run.sampler.stride(run.target))
+            if "rejected" in run.statistics and run.names == run.target.names:
+                _check_log_density(run, run.target)
+
+
+def _check_steps(run: Run, window: int) -> None:
+    stride = max(1, run.device_draws.shape[1] // SAMPLE)
+    latest = to_host(run.device_draws[:SAMPLE, -SAMPLE:])
+    acceptance = run.acceptance_rate[:SAMPLE].mean()
+    if not acceptance * run.thin * latest[:, 1:, 0].size >= (1 if acceptance == 1 else 20):
+        return  # the chains may be still because their proposals were rejected
+    # Each underestimates the step: one may miss rare moves, and the other spans the chain's memory.
+    throughout = to_host(run.device_draws[:SAMPLE, ::stride])
+    squares = np.maximum(_square_move(latest), _square_move(throughout) / stride)
+    steps = np.sqrt(squares / (acceptance * run.thin * window))  # an average is rounded at each
+    size = np.abs(latest[:, -1]).max(axis=0)
+    should_move = size > 1e-30  # 0 is at rest
+    if np.ndim(rate := run.sampler.rate_value) == 2:
+        should_move &= np.any(rate, axis=1)  # a row of zeros freezes its coordinate
+    if (lost := np.flatnonzero((steps < FEWEST_SPACINGS) & should_move)).size:
+        first = lost[0]
+        warn_of_rounding(
+            f"float32 cannot resolve the steps of {run.names[first]}: near "
+            f"{size[first]:.3g} its numbers are {np.spacing(size[first]):.1g} apart, and a step "
+            f"moves it by about {steps[first]:.1g} such spacings. The draws reflect rounding. "
+            "Shift that coordinate towards zero, take larger steps, or use dtype='float64'."
+        )
+
+
+def _square_move(draws: Floats) -> Floats:
+    """Each coordinate's mean square move from draw to draw, in spacings of the format."""
+    spacing = np.spacing(np.maximum(np.abs(draws[:, 1:]), np.abs(draws[:, :-1])))
+    return np.asarray(((np.diff(draws, axis=1) / spacing).astype(float) ** 2).mean(axis=(0, 1)))
+
+
+def _check_log_density(run: Run, target: Any) -> None:
+    draws = run.device_draws
+    chains = POINTS if target.traits.is_batched else None  # a plain function may need them all
+    batches = to_host(draws[:chains, -max(1, POINTS // len(draws)) :]).swapaxes(0, 1)
+
+    def log_prob(dtype: str) -> Floats:
+        xp = namespace("cpu" if target.traits.runs_anywhere else run.device, dtype)
+        return np.concatenate([to_host(target.bind(xp).log_prob(xp.cast(x))) for x in batches])
+
+    single = log_prob("float32")
+    size = np.median(np.abs(single))
+    error = float(np.spacing(size)) / 12**0.5
+    if np.array_equal(single, log_prob("float32")):  # else it is random
+        with suppress(Exception):  # a plain function may insist on float32
+            error = max(error, float((single - log_prob("float64")).std()))  # terms may cancel
+    if error > ROUGHEST:
+        warn_of_rounding(
+            f"In float32 the log density, of size {size:.3g}, is rounded by about {error:.2g}. "
+            "That spoils the accept test, so the draws may follow the wrong law. "
+            "Use dtype='float64', or drop large constants from log_prob and centre the data."
+        )

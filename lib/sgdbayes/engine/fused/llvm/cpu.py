@@ -1,0 +1,135 @@
+"""Compile a program for this processor, and run its groups of chains on every core."""
+
+import ctypes
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sgdbayes.engine.fused.llvm.memory import CACHE_LINE
+from sgdbayes.engine.fused.llvm.printer import print_llvm
+from sgdbayes.engine.fused.trace.chain import TracedChain
+from sgdbayes.engine.fused.trace.ir import Program, Region
+from sgdbayes.engine.fused.trace.rows import Layout
+
+OLDEST, TOO_NEW = (0, 45), (0, 51)  # versions of llvmlite
+
+
+def has_compiler() -> bool:
+    """Numba brings llvmlite too, and perhaps a version whose bindings differ."""
+    try:
+        import llvmlite
+    except ImportError:
+        return False
+    return OLDEST <= tuple(map(int, llvmlite.__version__.split(".")[:2])) < TOO_NEW
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@cache
+def processor() -> tuple[str, str]:
+    """LLVM's name for this processor, and its features."""
+    return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
+
+
+def register_bytes() -> int:
+    features = processor()[1].split(",")
+    return 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
+
+
+def layout(chains: int, dtype: np.dtype[Any]) -> Layout:
+    lanes = register_bytes() // dtype.itemsize
+    return Layout(is_tiled=True, lanes_per_chain=lanes if chains <= lanes // 2 else 1)
+
+
+def choose_lanes(traced: TracedChain, chains: int) -> int:
+    """One register of chains, or several if a step is too short to hide its own latency."""
+    lanes = register_bytes() // traced.program.dtype.itemsize
+    if traced.program.splits_rows:
+        return lanes
+    has_rows = traced.program.work.rows > 0
+    registers = 1 if has_rows or traced.dim > 16 else 2 if traced.dim > 3 else 4
+    while registers > 1 and chains < 16 * registers * lanes:  # leave enough groups for the cores
+        registers //= 2
+    # Rows wait on memory, so two half-empty groups on two cores beat one full one.
+    return min(registers * lanes, 1 << max(0, (chains - 1).bit_length() - has_rows))
+
+
+def count_groups(program: Program, chains: int, lanes: int) -> int:
+    """A group has a chain in each lane, or one chain whose rows are split among them all."""
+    return chains if program.splits_rows else -(-chains // lanes)
+
+
+def threads() -> int:
+    if chosen := os.environ.get("SGDBAYES_THREADS"):
+        if not chosen.isdecimal() or not int(chosen):
+            raise ValueError(f"SGDBAYES_THREADS must be a positive integer, not {chosen!r}.")
+        return int(chosen)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@lru_cache(maxsize=128)
+def compile_text(text: str, name: str, features: str) -> Any:
+    """The execution engine, which owns the machine code."""
+    llvm = _llvm()
+    machine = llvm.Target.from_default_triple().create_target_machine(name, features, jit=True)
+    module = llvm.parse_assembly(text)
+    module.triple = machine.triple
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    return engine
+
+
+class CpuKernel:
+    """A compiled program, and the threads that share out its groups of chains."""
+
+    def __init__(self, traced: TracedChain, chains: int) -> None:
+        program, lanes = traced.program, choose_lanes(traced, chains)
+        self._program, self._chains, self._lanes = program, chains, lanes
+        self._groups = count_groups(program, chains, lanes)
+        self._engine = compile_text(print_llvm(program, lanes), *processor())
+        types = [ctypes.c_void_p] * len(program.parameters)
+        signature = ctypes.CFUNCTYPE(
+            None, *types, *[ctypes.c_uint64] * (len(program.arguments) + 2)
+        )
+        self._function = signature(self._engine.get_function_address("run"))
+
+    def allocate(self, memory: Region) -> Any:
+        """Start on a cache line, and leave room for a vector load that runs past the last row."""
+        dtype = self._program.dtype if memory.kind == "real" else np.dtype(np.int64)
+        if memory.space == "chain":
+            size = memory.size * self._groups * self._lanes
+        else:
+            size = np.size(memory.contents)
+        raw = np.empty((size + self._lanes) * dtype.itemsize + CACHE_LINE, np.uint8)
+        array = raw[-raw.ctypes.data % CACHE_LINE :][: size * dtype.itemsize].view(dtype)
+        if memory.contents is not None:
+            array[:] = np.ravel(memory.contents)
+        return array
+
+    def launch(self, arrays: Mapping[Region, Any], arguments: Sequence[int]) -> None:
+        # These keep their arrays alive, in case a second interrupt leaves the threads running.
+        pointers = [arrays[memory].ctypes for memory in self._program.parameters]
+        workers = min(threads(), self._groups)
+        pieces = min(self._groups, 8 * workers)  # so that a slow core takes fewer
+        edges = [self._groups * piece // pieces for piece in range(pieces + 1)]
+
+        def run(groups: tuple[int, int]) -> None:  # ctypes releases the GIL
+            self._function(*pointers, self._chains, *arguments, *groups)
+
+        if workers == 1:
+            run((0, self._groups))
+        else:
+            with ThreadPoolExecutor(workers) as pool:
+                list(pool.map(run, pairwise(edges)))

@@ -1,0 +1,1 @@
+"""Record a sampler's step as a program for one chain."""

@@ -1,0 +1,116 @@
+"""A whole chain as one program: start or resume, step, keep draws, count, and save."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sgdbayes.engine.fused.trace.control import copy, loop, when
+from sgdbayes.engine.fused.trace.ir import CHAIN, Program, Region, TraceError
+from sgdbayes.engine.fused.trace.namespace import TracedNamespace
+from sgdbayes.engine.fused.trace.products import spill
+from sgdbayes.engine.fused.trace.random import TracedRandom, round_keys
+from sgdbayes.engine.fused.trace.record import Record
+from sgdbayes.engine.fused.trace.rows import Layout, kahan_add
+from sgdbayes.engine.fused.trace.values import Scalar, Table, Vector, kind_of, where
+from sgdbayes.engine.loop import size_of
+from sgdbayes.samplers.base import Sampler
+from sgdbayes.targets.base import Target
+
+MOST_COORDINATES = 256  # each is written out, so the time to compile grows with their number
+BEFORE_THE_START = 2**47  # the step number of the draws that `init` makes
+
+
+class Launch(NamedTuple):
+    """What the kernel is told: take the steps after `done` earlier ones, `steps` of them."""
+
+    key_low: Any
+    key_high: Any
+    done: Any
+    steps: Any
+    warmup: Any
+    draws: Any
+    thin: Any
+
+
+@dataclass(frozen=True)
+class TracedChain:
+    """A program, and the arrays that a run shares with it. Each has a row for every chain."""
+
+    program: Program
+    dim: int  # of a draw
+    start: Region
+    draws: Region
+    records: tuple[Record, Record, Record]  # the state, one launch's totals, and the size
+
+
+def require_traceable(target: Target, sampler: Sampler) -> None:
+    """What can be told without tracing."""
+    if not (target.traits.is_traceable and sampler.traits.is_traceable):
+        culprit = "its noise source is" if target.traits.is_traceable else "the target is"
+        raise TraceError(
+            f"{culprit} made of plain Python functions. Models, built-in noise sources, and "
+            "targets made with from_sympy can be traced"
+        )
+    if target.dim > MOST_COORDINATES:
+        raise TraceError(f"dim={target.dim} is above its limit of {MOST_COORDINATES}")
+
+
+def trace_chain(
+    target: Target, sampler: Sampler, dtype: np.dtype[Any], layout: Layout
+) -> TracedChain:
+    """Run the kernel once on traced values, inside the loop of a `Launch`.
+
+    The first launch makes the state. Each loads it, takes its steps, keeps the draws that are due,
+    sums the statistics of the steps after warm-up, and stores the state again.
+    """
+    require_traceable(target, sampler)
+    program, dim = Program(dtype), target.dim
+    xp, chain = TracedNamespace(program, layout), Scalar(program, CHAIN)
+    launch = Launch(*(Scalar(program, program.argument(name)) for name in Launch._fields))
+    start, draws = (Table(program, "real", "shared") for _ in range(2))
+    kernel, keys = sampler.kernel(xp, target), round_keys((launch.key_low, launch.key_high))
+    records: list[Record] = []
+    sums: dict[str, Table] = {}
+
+    def begin() -> None:
+        random = TracedRandom(program, keys, launch.done + BEFORE_THE_START, is_first=True)
+        position = copy(start, Table(program, "real", "scratch", dim), dim, chain * dim)
+        records.append(Record(program, kernel.init(random, Vector(position))))
+
+    def advance(index: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, info = kernel.step(
+            TracedRandom(program, keys, launch.done + index, index == 0), carry[0]
+        )
+        step, kept = launch.done + index + 1, carry[1]
+        for name, value in (info or {}).items():
+            sums[name] = _running_sum(value, step > launch.warmup, index == 0)
+
+        def keep(kept: Any) -> Any:
+            entries = spill(kernel.observe(state))
+            copy(entries, draws, len(entries), 0, (chain * launch.draws + kept) * len(entries))
+            return kept + 1
+
+        return state, when(step == launch.warmup + (kept + 1) * launch.thin, keep, kept)
+
+    when(launch.done == 0, begin)
+    kept = where(launch.done > launch.warmup, launch.done - launch.warmup, 0) // launch.thin
+    state, _ = loop(program, launch.steps, advance, (records[0].load(), kept), passes=1)
+    records[0].store(state)
+    totals = Record(program, {name: table[0] for name, table in sums.items()})
+    report = Record(program, {"size": size_of(xp, kernel, state)})
+    width = len(kernel.observe(state))
+    return TracedChain(program, width, start.memory, draws.memory, (records[0], totals, report))
+
+
+def _running_sum(value: Any, is_counted: Scalar, is_first: Scalar) -> Table:
+    """In memory, since the statistics are not known until the loop that would carry them begins."""
+    if isinstance(value, Vector):
+        raise TraceError("a step reports a vector, where each statistic must be one number")
+    if kind_of(value) == "bool":
+        count = Table(is_first.program, "int", "scratch", 1)
+        count[0] = where(is_first, 0, count[0]) + where(is_counted & value, 1, 0)
+        return count
+    total = Table(is_first.program, "real", "scratch", 2)
+    total.store(0, kahan_add(where(is_first, 0.0, Vector(total)), where(is_counted, value, 0.0)))
+    return total

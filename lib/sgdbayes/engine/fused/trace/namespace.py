@@ -1,0 +1,134 @@
+"""The vocabulary of a step, recording each operation in place of carrying it out."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from sgdbayes.core.namespace import Carry, KeyedMap, Namespace, Rows, RowTerm
+from sgdbayes.engine.fused.trace import control, elementary, products
+from sgdbayes.engine.fused.trace.ir import Constant, Kind, Program, TraceError
+from sgdbayes.engine.fused.trace.rows import Layout, Term, TracedRows, fold
+from sgdbayes.engine.fused.trace.values import (
+    ZEROS,
+    Scalar,
+    Table,
+    Traced,
+    Vector,
+    apply,
+    each,
+    kind_of,
+    where,
+)
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "exp": elementary.exp,
+    "log": elementary.log,
+    "log1p": elementary.log1p,
+    "digamma": elementary.digamma,
+    "abs": operator.abs,
+    "logical_not": operator.invert,
+    "isfinite": lambda x: abs(x) < math.inf,
+    "sign": lambda x: where(x > 0, 1.0, where(x < 0, -1.0, x)),
+    # As in NumPy, a NaN on either side wins.
+    "maximum": lambda a, b: where((a > b) | (a != a), a, b),
+    "minimum": lambda a, b: where((a < b) | (a != a), a, b),
+}
+C_NAMES = {"gamma": "tgamma", "gammaln": "lgamma"}
+
+
+class TracedNamespace(Namespace):
+    def __init__(self, program: Program, layout: Layout) -> None:
+        self.program, self.dtype, self._layout = program, program.dtype, layout
+        self._split = cache(TracedRows.split)
+        # Settings are read from memory, so that another value needs no other kernel.
+        self._settings: dict[Kind, Table] = {
+            "real": Table(program, "real", "shared", contents=[]),
+            "int": Table(program, "int", "shared", contents=[]),
+        }
+
+    def function(self, name: str) -> Callable[..., Any]:
+        in_c = partial(apply, "call:" + C_NAMES.get(name, name.replace("arc", "a")))
+
+        def function(first: Any, *rest: Any) -> Any:
+            if not any(isinstance(value, Traced) for value in (first, *rest)):
+                first = Scalar(self.program, Constant(float(first), "real"))  # as in log(2π)
+            return FUNCTIONS.get(name, in_c)(first, *rest)
+
+        return function
+
+    def _setting(self, kind: Kind, value: float) -> Scalar:
+        table = self._settings[kind]
+        table.memory.contents.append(value)
+        return table[len(table.memory.contents) - 1]
+
+    def constant(self, value: Any) -> Any:
+        if isinstance(value, int | float):
+            return self._setting(kind_of(value), value)
+        return Table(self.program, "real", "shared", *np.shape(value), contents=value)
+
+    def cast(self, value: Any) -> Any:
+        return value
+
+    def call(self, name: str, *_: Any) -> Any:
+        raise TraceError(f"{name} is a plain Python function")
+
+    def zeros_like(self, value: Any) -> Any:
+        return each(lambda _: Scalar(self.program, ZEROS["real"]), value)
+
+    def where(self, condition: Any, if_true: Any, if_false: Any) -> Any:
+        return where(condition, if_true, if_false)
+
+    def dot(self, left: Vector, right: Vector) -> Any:
+        return products.dot(left, right)
+
+    def apply(self, operator: Any, vector: Vector) -> Any:
+        is_matrix = isinstance(operator, Table) and len(operator.shape) == 2
+        return products.multiply(operator, vector) if is_matrix else operator * vector
+
+    def scale(self, scalar: Any, vector: Vector) -> Any:
+        return scalar * vector
+
+    def entries(self, vector: Table, start: Any, size: int) -> Table:
+        return control.copy(vector, Table(self.program, "int", "chain", size), size, start)
+
+    def map_range(self, function: KeyedMap, start: Any, size: int, keys: Table) -> Table:
+        table, loaded = Table(self.program, "int", "chain", size), list(keys)
+        control.loop(self.program, size, lambda i: table.store(i, [function(start + i, loaded)]))
+        return table
+
+    def unstack(self, vector: Vector) -> list[Any]:
+        return list(vector)
+
+    def stack(self, scalars: list[Any]) -> Vector:
+        return Vector(scalars)
+
+    def append(self, vector: Vector, scalar: Any) -> Vector:
+        return Vector([*vector, scalar])
+
+    def loop(self, count: Any, body: Callable[[Carry], Carry], carry: Carry, typical: int) -> Carry:
+        program = self.program
+        was_repeating, program.is_repeating = program.is_repeating, True
+        carry = control.loop(program, count, lambda _, state: body(state), carry, passes=typical)
+        program.is_repeating = was_repeating
+        program.work.repeats += typical
+        return carry
+
+    def when(self, condition: Any, body: Callable[[Carry], Carry], carry: Carry) -> Carry:
+        result: Carry = control.when(condition, body, carry)
+        return result
+
+    def sum_rows(
+        self, rows: Rows, position: Vector, loss: RowTerm | None, slopes: RowTerm | None
+    ) -> tuple[Any, Any]:
+        traced, lanes = TracedRows(*rows), self._layout.lanes_per_chain
+        is_tiled = self._layout.is_tiled and len(position) == rows.X.shape[1]
+        if is_tiled and rows.batch is None and lanes > 1 and traced.total >= 8 * lanes:
+            traced = self._split(traced, lanes)
+        terms = [Term(lambda *row: [loss(*row)], is_gradient=False)] if loss else []
+        terms += [Term(slopes, is_gradient=True)] if slopes else []
+        sums = fold(traced, terms, position, is_tiled)
+        return sums[0] if loss else None, sums[-1] if slopes else None

@@ -1,0 +1,192 @@
+"""What a step handles while it is traced: scalars, vectors and tables that record their use."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import starmap
+from typing import Any, get_args
+
+from sgdbayes.engine.fused.trace.ir import (
+    Constant,
+    Kind,
+    Operand,
+    Program,
+    Region,
+    Space,
+    TraceError,
+)
+
+RESULTS: dict[str, Kind] = {
+    **dict.fromkeys(("lt", "le", "gt", "ge", "eq", "ne"), "bool"),
+    "real": "real",
+    "bits": "int",
+    "from_bits": "real",
+}
+
+
+def _forward(op: str) -> Callable[[Any, Any], Any]:
+    return lambda self, other: apply(op, self, other)
+
+
+def _both(op: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    return _forward(op), lambda self, other: apply(op, other, self)
+
+
+class Traced:
+    program: Program
+
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
+
+    __add__, __radd__ = _both("add")
+    __sub__, __rsub__ = _both("sub")
+    __mul__, __rmul__ = _both("mul")
+    __truediv__, __rtruediv__ = _both("divide")
+    __and__, __rand__ = _both("and")
+    __or__, __ror__ = _both("or")
+    __xor__, __rxor__ = _both("xor")
+    __rpow__ = _both("call:pow")[1]
+    __floordiv__, __mod__ = _forward("div"), _forward("mod")
+    __lshift__, __rshift__ = _forward("shl"), _forward("shr")
+    __lt__, __le__, __gt__, __ge__ = _forward("lt"), _forward("le"), _forward("gt"), _forward("ge")
+    __eq__, __ne__ = _forward("eq"), _forward("ne")
+
+    def __neg__(self) -> Any:
+        return apply("neg", self)
+
+    def __abs__(self) -> Any:
+        return apply("abs", self)
+
+    def __invert__(self) -> Any:
+        return apply("xor", self, True)
+
+    def __pow__(self, power: Any) -> Any:
+        if isinstance(power, Traced) or power not in (0.5, 1.5, 2):  # pow is a slow call
+            return apply("call:pow", self, power)
+        root = self if power == 2 else apply("sqrt", self)
+        return root if power == 0.5 else self * root
+
+    def __bool__(self) -> bool:
+        raise TraceError("a step branches on a chain's value, where it should use xp.where")
+
+
+class Scalar(Traced):
+    def __init__(self, program: Program, operand: Operand) -> None:
+        self.program, self.operand = program, operand
+
+
+class Vector(Traced):
+    """A short vector, held entry by entry."""
+
+    def __init__(self, entries: Iterable[Any]) -> None:
+        self.entries = list(entries)
+        self.program = self.entries[0].program
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+class Table:
+    """An array in memory, indexed as if flattened."""
+
+    def __init__(
+        self, program: Program, kind: Kind, space: Space, *shape: int, contents: Any = None
+    ) -> None:
+        self.program, self.shape = program, shape
+        self.memory: Region = program.memory(kind, space, shape, contents)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Scalar]:
+        return iter(self.load(0, self.memory.size))
+
+    def __getitem__(self, index: Any) -> Scalar:
+        return self.load(index, 1)[0]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.store(index, [value])
+
+    def row(self, number: Any) -> Vector:
+        return Vector(self._read("row", number, self.shape[1]))
+
+    def load(self, start: Any, count: int) -> list[Scalar]:
+        return self._read("load", start, count)
+
+    def _read(self, op: str, start: Any, count: int) -> list[Scalar]:
+        index = operand(start, "int")
+        varying = index.varying or self.memory.space != "shared"
+        results = [self.program.register(self.memory.kind, varying) for _ in range(count)]
+        self.program.emit(op, results, [index], self.memory)
+        return [Scalar(self.program, result) for result in results]
+
+    def store(self, start: Any, values: Iterable[Any]) -> None:
+        stored = [operand(value, self.memory.kind) for value in values]
+        self.program.emit("store", [], [operand(start, "int"), *stored], self.memory)
+
+    def prefetch(self, number: Any) -> None:
+        self.program.emit("prefetch", [], [operand(number)], self.memory)
+
+
+SEQUENCES = (Vector, Table)
+ZEROS = {kind: Constant(0, kind) for kind in get_args(Kind)}
+
+
+def zeros(program: Program, size: int) -> Vector:
+    return Vector([Scalar(program, ZEROS["real"])] * size)
+
+
+def kind_of(value: Any) -> Kind:
+    if isinstance(value, Scalar):
+        return value.operand.kind
+    return "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "real"
+
+
+def operand(value: Any, kind: Kind | None = None) -> Operand:
+    """A scalar or a Python number as an operand, converted if it is an int and `kind` is real."""
+    if not isinstance(value, Scalar):
+        kind = kind or kind_of(value)
+        return Constant(float(value) if kind == "real" else int(value), kind)
+    if kind in (None, value.operand.kind):
+        return value.operand
+    if (value.operand.kind, kind) == ("int", "real"):
+        return operand(apply("real", value))
+    raise TraceError(f"a step uses a {value.operand.kind} where a {kind} is needed")
+
+
+def each(function: Callable[..., Any], *values: Any) -> Any:
+    """Call a function of scalars, entry by entry if there is a vector among the values."""
+    for value in values:
+        if isinstance(value, SEQUENCES):
+            columns = [x if isinstance(x, SEQUENCES) else [x] * len(value) for x in values]
+            return Vector(starmap(function, zip(*columns, strict=True)))
+    return function(*values)
+
+
+def apply(op: str, *values: Any) -> Any:
+    """Record one operation."""
+    return each(partial(_record, op), *values)
+
+
+def where(condition: Any, if_true: Any, if_false: Any) -> Any:
+    return apply("select", condition, if_true, if_false)
+
+
+def _record(op: str, *values: Any) -> Scalar:
+    """An int that meets a real, a division or a function becomes real."""
+    kinds = list(map(kind_of, values))
+    is_real = "real" in kinds or op == "divide" or op.startswith("call:")
+    kind: Kind = "real" if is_real else "int" if "int" in kinds else "bool"
+    operands = list(map(operand, values, ("bool" if op == "select" else kind, kind, kind)))
+    program, varying = None, False
+    for value in values:
+        if isinstance(value, Scalar):
+            program, varying = value.program, varying or value.operand.varying
+    assert program is not None, "Python works out an operation on plain numbers by itself"
+    if op == "add" and (zero := ZEROS[kind]) in operands:
+        operands.remove(zero)
+        return Scalar(program, operands[0])
+    result = program.register(RESULTS.get(op, kind), varying and op not in ("uniform", "across"))
+    program.emit("div" if op == "divide" else op, (result,), operands)
+    return Scalar(program, result)

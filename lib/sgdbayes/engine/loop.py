@@ -1,0 +1,126 @@
+"""The one loop, which advances either engine, shows progress, and stops a run that goes wrong."""
+
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from sgdbayes.core.eager import ArrayNamespace
+from sgdbayes.core.namespace import Array, Floats, Namespace, to_host
+from sgdbayes.engine.progress import Watcher
+from sgdbayes.errors import RUNAWAY, CollapseError, DivergenceError, chains_where, name_chains
+from sgdbayes.run import Checkpoint
+from sgdbayes.samplers.base import Info, Kernel, Sampler
+
+CHECK_EVERY = 500  # steps between looks at the chains, for which the host waits for the device
+
+
+class Schedule(NamedTuple):
+    """Take `warmup` steps, then keep every `thin`-th of `draws × thin` more."""
+
+    warmup: int
+    draws: int
+    thin: int
+
+    @property
+    def total(self) -> int:
+        return self.warmup + self.draws * self.thin
+
+    def kept(self, steps: int) -> int:
+        return max(0, steps - self.warmup) // self.thin
+
+
+class Engine(ABC):
+    """Holds the chains of one run on a device, and takes their steps."""
+
+    name: ClassVar[str]
+    can_drop_step: ClassVar[bool] = False  # whether it stays whole if an exception breaks a step
+    chunk = 1  # the steps that it likes to take at once
+
+    def __init__(self, xp: ArrayNamespace) -> None:
+        self.xp, self.done = xp, 0
+        self.totals: dict[str, Array] = {}
+
+    @abstractmethod
+    def begin(self, start: Floats, schedule: Schedule, saved: dict[str, Any] | None) -> Array:
+        """Set the chains at `start`, or in a saved state. Return the array that draws will fill."""
+
+    @abstractmethod
+    def advance(self, steps: int) -> None:
+        """Take the steps after `done`, keep any draws, and `tally` those after warm-up."""
+
+    @abstractmethod
+    def sizes(self) -> Floats:
+        """Each chain's `size_of` its state."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """What `begin` takes to carry on."""
+
+    def collapsed(self) -> Array | None:
+        return None
+
+    def tally(self, info: Info, chains: int) -> None:
+        for name, value in info.items():
+            if name not in self.totals:
+                self.totals[name] = self.xp.module.zeros(chains, dtype="float64")
+            self.totals[name] += value
+
+
+def drive(
+    engine: Engine, sampler: Sampler, start: Floats | Checkpoint, schedule: Schedule, watch: Watcher
+) -> tuple[Array, Checkpoint]:
+    """Follow the schedule from a start or a checkpoint, until it ends or `watch` asks for a stop.
+
+    A chain has diverged when it has outgrown its `reach`, which is set by its first step.
+    """
+    saved = reach = None
+    if isinstance(start, Checkpoint):
+        engine.done, totals, saved = start
+        start, reach = saved["start"], saved["reach"]
+        engine.tally({name: engine.xp.module.asarray(x) for name, x in totals.items()}, len(reach))
+    assert not isinstance(start, Checkpoint)
+    draws, is_last = engine.begin(start, schedule, saved), False
+    with suppress(*[KeyboardInterrupt] * engine.can_drop_step):  # a second Ctrl-C does not wait
+        while not is_last:
+            steps = 1 if reach is None else min(engine.chunk, schedule.total - engine.done)
+            engine.advance(steps)
+            if reach is None:
+                reach = np.maximum(np.abs(start).sum(axis=1), engine.sizes()).clip(min=1)
+            is_last = watch(steps) or engine.done == schedule.total
+            if is_last or engine.done % CHECK_EVERY < steps:
+                check_orbits(to_host(engine.collapsed()), engine.done)
+                check_bounded(sampler, engine.sizes() / reach, engine.done)
+    state = engine.state() | {"start": start, "reach": reach}
+    return draws[:, : schedule.kept(engine.done)], Checkpoint(engine.done, engine.totals, state)
+
+
+def size_of(xp: Namespace, kernel: Kernel, state: Any) -> Array:
+    """The larger of the 1-norms of the position and of what is observed."""
+    vectors = state.position, kernel.observe(state)
+    return xp.maximum(*(xp.dot(abs(x), xp.zeros_like(x) + 1) for x in vectors))
+
+
+def check_orbits(collapsed: Array | None, step: int) -> None:
+    if collapsed is not None and (chains := chains_where(collapsed)):
+        raise CollapseError(
+            f"The orbit of {name_chains(chains)} collapsed within {step} steps: a coordinate of "
+            "the ChaoticMap's state repeated exactly, or stopped being finite. Check that the map "
+            "is chaotic and its state holds no constant. If rounding is the cause, as in the "
+            "doubling map, refresh the lowest bits at random in a CustomNoise.",
+            chains,
+        )
+
+
+def check_bounded(sampler: Sampler, growth: Array, step: int) -> None:
+    if diverged := chains_where(~(growth < RUNAWAY)):
+        size = growth[diverged[0]]
+        fate = f"grew {size:.0e}-fold" if np.isfinite(size) else "is no longer finite"
+        raise DivergenceError(
+            f"{type(sampler).__name__} diverged within {step} steps: the position of "
+            f"{name_chains(diverged)} {fate}. Lower {sampler.rate_name}; "
+            "for a model, sgdbayes.predict names the largest stable value. "
+            "A density with a bounded support needs Metropolis, MALA or HMC.",
+            diverged,
+        )

@@ -1,0 +1,46 @@
+"""Show progress, and turn Ctrl-C into a request to stop between steps."""
+
+import signal
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+from tqdm import tqdm
+
+Watcher: TypeAlias = Callable[[int], bool]  # told of steps as they pass; true asks for a stop
+
+PROGRESS_DELAY = 2.0  # seconds before a run counts as long
+
+
+@contextmanager
+def watching(progress: bool | str, name: str, total: int) -> Iterator[Watcher]:
+    """The program's own handler still runs, and only its `KeyboardInterrupt` is held back, once."""
+    if not isinstance(progress, Hashable) or progress not in (True, False, "auto"):
+        raise ValueError(f"progress must be True, False or 'auto', not {progress!r}.")
+    when = {"delay": PROGRESS_DELAY} if progress == "auto" else {"disable": not progress}
+    previous: Any = signal.getsignal(signal.SIGINT)
+    heard: list[bool] = []
+
+    def hear(*arguments: object) -> None:
+        try:
+            previous(*arguments)
+        except KeyboardInterrupt:
+            if heard:
+                raise
+            heard.append(True)
+
+    def watch(steps: int) -> bool:
+        bar.update(steps)
+        return bool(heard)
+
+    # Proposals may overflow or leave the support; they are rejected and counted, not warned of.
+    with np.errstate(all="ignore"), tqdm(desc=name, total=total, unit="step", **when) as bar:
+        if callable(previous) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, hear)
+        try:
+            yield watch
+        finally:
+            if signal.getsignal(signal.SIGINT) is hear:
+                signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,1 @@
+"""What can be learned by running SGD and keeping something other than its position."""

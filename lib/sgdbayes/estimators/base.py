@@ -1,0 +1,38 @@
+"""What the estimators share: a sampler that borrows the settings and the update of an SGD."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from sgdbayes.engine.sample import sample
+from sgdbayes.errors import DivergenceError
+from sgdbayes.noise.source import NoiseSource
+from sgdbayes.run import Run
+from sgdbayes.samplers.base import Sampler
+from sgdbayes.samplers.sgd import SGD
+from sgdbayes.targets.base import LossModel
+
+
+@dataclass(frozen=True, eq=False)
+class Instrumented(Sampler):
+    """SGD with a kernel that keeps something else. Only its estimator runs it."""
+
+    sgd: SGD
+
+    uses = ()
+    divergence_advice: ClassVar[str]
+
+    @property
+    def sources(self) -> tuple[NoiseSource, ...]:
+        return self.sgd.sources
+
+    def sample(self, model: LossModel, **options: Any) -> Run:
+        """A whole run, since part of one is of no use."""
+        if type(self.sgd).kernel is not SGD.kernel:
+            raise TypeError(f"{type(self.sgd).__name__} has a step of its own. Pass a plain SGD.")
+        try:
+            run = sample(model, self, **options)
+        except DivergenceError as error:
+            raise DivergenceError(self.divergence_advice, error.chains) from None
+        if run.interrupted:
+            raise KeyboardInterrupt
+        return run

@@ -1,0 +1,1 @@
+"""What users give, turned into clean values or refused by name."""

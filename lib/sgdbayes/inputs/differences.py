@@ -1,0 +1,92 @@
+"""Derivatives by differences."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sgdbayes.core.namespace import Floats
+
+LADDER = 10.0 ** -np.arange(1, 27, 0.5)  # no one step suits every scale of problem
+USUAL = np.array([1e-5, 1e-6])  # but these suit most, and spare the rest
+TOLERANCE = 1e-3
+SIGNIFICANT = 0.1  # how small a difference's own errors must be, beside the fault that it reports
+
+
+def require_gradient(
+    name: str,
+    function: Callable[[Floats], Floats],
+    claimed: Floats,
+    points: Floats,
+    labels: tuple[str, ...],
+) -> list[str]:
+    """Refuse a gradient that differences contradict. Return the entries they say nothing about."""
+    size = np.abs(np.nan_to_num(claimed, posinf=0, neginf=0))
+    allowed = TOLERANCE * (size + np.median(size, axis=0))
+    centre, faults, unchecked = function(points), [], []
+    for index, label in enumerate(labels):
+        claim, along = claimed[:, index], partial(_slopes, function, points, centre, index)
+        if (np.abs(along(USUAL)[0][0] - claim) <= allowed[:, index]).all():
+            continue
+        slopes, rounding = along(LADDER)
+        found = _contradiction(slopes, rounding, claim, allowed[:, index])
+        if (bad := np.flatnonzero(np.isfinite(found))).size:
+            faults.append((index, label, bad[0], found[bad[0]]))
+        elif not (np.abs(slopes) > rounding).any():
+            unchecked.append(label)
+    if faults:
+        index, label, row, slope = faults[0]
+        others = ", ".join(fault[1] for fault in faults[1:6]) + ", ..." * (len(faults) > 6)
+        raise ValueError(
+            f"grad is not the gradient of {name}: at {points[row]} its entry {index} is "
+            f"{claimed[row, index]:.6g}, where differences of {name} give {slope:.6g}. Check the "
+            f"sign and the factors of the derivative in {label}"
+            + (f", and of those in {others}, which are also wrong." if others else ".")
+        )
+    return unchecked
+
+
+def _slopes(
+    function: Callable[[Floats], Floats], points: Floats, centre: Floats, index: int, sizes: Floats
+) -> tuple[Floats, Floats]:
+    """Central, forward and backward differences, each (sizes, points); and their rounding."""
+    here, is_moved = points[:, index], np.arange(points.shape[1]) == index
+    steps = (here + sizes[:, None] * np.maximum(1, np.abs(here))) - here  # as they are rounded
+    ahead, behind = (
+        np.array([function(np.where(is_moved, x[:, None], points)) for x in here + sign * steps])
+        for sign in (1, -1)
+    )
+    level = np.abs(np.nan_to_num([ahead, behind], posinf=0, neginf=0)).sum(axis=0) + np.abs(centre)
+    rises = np.array([(ahead - behind) / 2, ahead - centre, centre - behind])
+    return rises / steps, 4 * np.finfo(float).eps * level / steps
+
+
+def _contradiction(slopes: Floats, rounding: Floats, claim: Floats, allowed: Floats) -> Floats:
+    """At each point, a slope that three steps in a row agree on against the claim; or NaN."""
+    central, forward, backward = np.where(np.isfinite(slopes), slopes, np.nan)
+    best = np.where(np.isnan(central), np.fmax(forward, backward), central)  # one-sided at an edge
+    trios = sliding_window_view(best, 3, axis=0)
+    middle, error = trios[..., 1], np.ptp(trios, axis=-1) + rounding[2:]
+    gap = np.abs(middle - claim)
+    # A zero among other slopes comes from a step too small to register.
+    is_telling = (middle != 0) | ~(np.abs(best) > 0).any(axis=0)
+    is_against = is_telling & np.isfinite(claim) & (gap > allowed) & (error < SIGNIFICANT * gap)
+    surest = np.where(is_against, error, np.inf).argmin(axis=0), np.arange(len(claim))
+    # Long steps may agree only because they pass over a kink or a narrow peak, so any two steps
+    # that are fine enough to tell confirm the claim. At a kink itself, either side's slope will do.
+    is_for = (np.abs(slopes - claim) <= allowed + rounding) & (rounding < SIGNIFICANT * gap[surest])
+    is_for[1:] &= LADDER[:, None] <= 100 * np.where(is_against, LADDER[2:, None], 1).min(axis=0)
+    is_confirmed = (is_for[:, 1:] & is_for[:, :-1]).any(axis=(0, 1))
+    return np.where(is_against[surest] & ~is_confirmed, middle[surest], np.nan)
+
+
+def jacobian(function: Callable[[Floats], Floats], point: Floats, steps: Floats) -> Floats:
+    """The derivative along each coordinate, on a new last axis."""
+    return np.stack(
+        [
+            (function(point + move) - function(point - move)) / (2 * step)
+            for step, move in zip(steps, np.diag(steps), strict=True)
+        ],
+        axis=-1,
+    )

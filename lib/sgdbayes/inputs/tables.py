@@ -1,0 +1,107 @@
+"""The labels of coordinates and of rows, and the shapes of the tables that carry them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sgdbayes.core.namespace import Floats
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.conversion import column_labels
+
+
+def numbered(dim: int, stem: str = "theta") -> tuple[str, ...]:
+    return tuple(f"{stem}[{index}]" for index in range(dim))
+
+
+def given(names: Iterable[str] | None, dim: int) -> tuple[str, ...]:
+    """A user's names, one for each coordinate."""
+    if names is None:
+        return numbered(dim)
+    if isinstance(names, str):
+        names = [names]
+    is_ordered = isinstance(names, Iterable) and not isinstance(names, set | frozenset)
+    listed = list(names) if is_ordered else []
+    if not is_ordered or not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"names must be an ordered list of strings, not {names!r}.")
+    if len(listed) != dim or len(set(listed)) != dim:
+        raise ValueError(
+            f"names must hold {dim} distinct strings, one for each coordinate, not {listed}."
+        )
+    return tuple(map(str, listed))
+
+
+def distinct(labels: Iterable[object]) -> tuple[str, ...]:
+    """Labels as text. A repeated x becomes x.1, x.2 and so on, as when pandas reads a file."""
+    texts = [":".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in labels]
+    reserved, found = set(texts), dict[str, None]()
+    for text in texts:
+        name, copy = text, 0
+        while name in found or (copy and name in reserved):
+            copy += 1
+            name = f"{text}.{copy}"
+        found[name] = None
+    return tuple(found)
+
+
+def of_columns(table: Any) -> tuple[str, ...]:
+    """A data frame's column labels; none for a plain array."""
+    return distinct(column_labels(table))
+
+
+def in_order(value: Any, names: tuple[str, ...], *, square: bool = False) -> Any:
+    """A pandas object labelled with these names, put in their order; anything else as it is.
+
+    It holds points, or with `square` a covariance, whose rows follow its columns.
+    """
+    if not hasattr(value, "iloc"):
+        return value
+    axis = 0 if value.shape[1:] == (1,) else value.ndim - 1
+    places = {str(label): place for place, label in enumerate(value.axes[axis])}
+    if value.shape[axis] != len(names) or places.keys() != set(names):
+        return value
+    order = [places[name] for name in names]
+    if square and value.shape == (len(names), len(names)):
+        return value.iloc[order, order]
+    return value.take(order, axis=axis)
+
+
+def locate(known: Sequence[str], name: object, error: type[Exception] = ValueError) -> int:
+    """The position of a parameter."""
+    if str(name) in known:  # so a SymPy symbol, or a column's number, stands for its name
+        return known.index(str(name))
+    likely = ", ".join(map(repr, get_close_matches(str(name), known) or known[:3]))
+    raise error(f"No parameter is named {name!r}. Use one of run.names, such as {likely}.")
+
+
+def features(X: ArrayLike) -> Floats:
+    table = validation.array("X", X)
+    if table.ndim != 2 or not table.size:
+        raise ValueError(
+            f"X must have shape (rows, dim) and not be empty, but has shape {table.shape}. "
+            "For a single feature, use np.asarray(X).reshape(-1, 1), or a frame of one column."
+        )
+    return table
+
+
+def column(y: NDArray[Any], rows: int) -> NDArray[Any]:
+    if y.shape not in ((rows,), (rows, 1)):
+        raise ValueError(
+            f"y must have one value for each of the {rows} rows of X, but has shape {y.shape}."
+        )
+    return np.ravel(y)
+
+
+def require_aligned(tables: Mapping[str, Any]) -> None:
+    """Refuse data frames whose rows are labelled differently."""
+    indexes = [(name, table.index) for name, table in tables.items() if hasattr(table, "iloc")]
+    for name, index in indexes[1:]:
+        first, expected = indexes[0]
+        if not index.equals(expected):
+            raise ValueError(
+                f"{first} and {name} have different indexes, so their rows may not correspond. "
+                f"Pass {name}.loc[{first}.index] to pair them by label, or {name}.to_numpy() by "
+                "position."
+            )

@@ -1,0 +1,187 @@
+"""Turn arguments into clean values, or refuse them by name."""
+
+import math
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sgdbayes.core.linalg import is_positive_definite, symmetrise
+from sgdbayes.core.namespace import Floats, to_host
+from sgdbayes.inputs.conversion import real_numbers
+
+
+def count(name: str, value: object, minimum: int = 1) -> int:
+    """A whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}.")
+    return int(value)
+
+
+def _real(name: str, value: object) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a single number, not {value!r}.")
+    return float(value)
+
+
+def between(name: str, value: object, low: float, high: float) -> float:
+    """A number in an open interval."""
+    if not low < (result := _real(name, value)) < high:
+        raise ValueError(f"{name} must lie strictly between {low} and {high}, not {value}.")
+    return result
+
+
+def number(name: str, value: object, *, zero: bool = False) -> float:
+    """A finite positive number, or zero where that is allowed."""
+    result = _real(name, value)
+    if not math.isfinite(result) or result < 0 or (result == 0 and not zero):
+        wanted = "zero or positive" if zero else "positive"
+        raise ValueError(f"{name} must be finite and {wanted}, not {value}.")
+    return result
+
+
+def share(name: str, value: object, *, one: bool, why: str) -> float:
+    """A number from zero up to one, which may itself be allowed."""
+    if (result := number(name, value, zero=True)) > 1 or (result == 1 and not one):
+        raise ValueError(f"{name} must be {'at most' if one else 'below'} 1, not {result}{why}.")
+    return result
+
+
+def choice(name: str, value: object, options: Collection[str]) -> str:
+    """One of a few words."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def function(name: str, value: object) -> Callable[..., Any]:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, not {value!r}.")
+    return value
+
+
+def array(name: str, value: Any) -> Floats:
+    """A read-only float64 copy of real, finite numbers."""
+    result = np.array(real_numbers(name, value), dtype=np.float64, order="C")
+    result.flags.writeable = False
+    return result
+
+
+def positions(name: str, value: Any, dim: int) -> Floats:
+    """Points of shape ``(..., dim)``; a column, or a number in one dimension, is one point."""
+    result = _upright(array(name, value), dim)
+    if result.shape[-1:] != (dim,):
+        raise ValueError(f"{name} must have shape (..., {dim}), not {result.shape}.")
+    return result
+
+
+def point(name: str, value: Any, dim: int) -> Floats:
+    """One point, which may come as a row or a column."""
+    result = _upright(array(name, value), dim)
+    if result.shape not in ((dim,), (1, dim)):
+        raise ValueError(f"{name} must have shape ({dim},), not {result.shape}.")
+    return result.reshape(dim)
+
+
+def _upright(values: Floats, dim: int) -> Floats:
+    return values.reshape(dim) if values.shape == ((dim, 1) if dim > 1 else ()) else values
+
+
+def scales(name: str, value: Any, *, matrix: bool) -> float | Floats:
+    """A positive number, a positive vector or, if allowed, a square matrix."""
+    result = array(name, value)
+    if result.ndim == 0:
+        return number(name, to_host(value))
+    if result.ndim == 1 and result.size:
+        if (result <= 0).any():
+            raise ValueError(f"Every entry of {name} must be positive; found {result.min():g}.")
+        return result
+    if matrix and result.ndim == 2 and result.shape[0] == result.shape[1]:
+        return result
+    forms = "a number, a vector or a square matrix" if matrix else "a number or a vector"
+    raise ValueError(f"{name} must be {forms}, but has shape {result.shape}.")
+
+
+def fits(name: str, value: float | Floats, dim: int) -> None:
+    """Refuse a vector or matrix setting that was made for another dimension."""
+    if isinstance(value, np.ndarray) and len(value) != dim:
+        raise ValueError(
+            f"{name} has shape {value.shape}, but the target has dim={dim}. "
+            f"Give one number, or shape {(dim,) * value.ndim}."
+        )
+
+
+def factor(name: str, value: Any) -> float | Floats:
+    """What multiplies unit noise: a standard deviation, a vector of them, or any matrix."""
+    result = array(name, value)
+    if result.ndim > 2 or not result.size:
+        raise ValueError(
+            f"{name} must be a number, a vector or a matrix, but has shape {result.shape}."
+        )
+    if result.ndim < 2 and (result < 0).any():
+        raise ValueError(f"{name} is a standard deviation, and cannot be {result.min():g}.")
+    return result if result.ndim else float(result)
+
+
+def columns(name: str, value: float | Floats, dim: int) -> int:
+    """How many unit noises a `factor` takes, given that it must make a vector of length `dim`."""
+    fits(name, value, dim)
+    return np.shape(value)[1] if np.ndim(value) == 2 else dim
+
+
+def symmetric(name: str, value: Any) -> Floats:
+    """A symmetric matrix; a single number stands for a 1 × 1 matrix."""
+    given = np.atleast_2d(array(name, value))
+    if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.size:
+        raise ValueError(
+            f"{name} must be a square matrix, but has shape {np.shape(value)}. "
+            "For a diagonal one, use np.diag."
+        )
+    units = np.sqrt(np.abs(np.diag(given)))
+    if (np.abs(given - given.T) > 1e-6 * np.outer(units, units)).any():
+        raise ValueError(f"{name} must be symmetric. Use ({name} + {name}.T) / 2 if that is meant.")
+    return array(name, symmetrise(given))
+
+
+def root(name: str, covariance: Floats) -> Floats:
+    """A matrix B for which BBᵀ is this symmetric matrix, which may be singular."""
+    units = np.sqrt(np.abs(np.diag(covariance)))
+    units[units == 0] = 1
+    values, axes = np.linalg.eigh(covariance / np.outer(units, units))
+    # A singular matrix that was computed in float32 has eigenvalues that far below zero.
+    with np.errstate(over="ignore"):
+        is_single = (covariance.astype(np.float32) == covariance).all()
+    if values[0] < -(2e-7 if is_single else 1e-12) * len(values):
+        raise ValueError(
+            f"{name} must be a covariance, with no negative eigenvalue, such as B @ B.T."
+        )
+    return np.asarray(units[:, None] * axes * np.sqrt(values.clip(min=0)))
+
+
+def covariance(name: str, value: Any) -> Floats:
+    """A symmetric matrix with no negative eigenvalue."""
+    root(name, result := symmetric(name, value))
+    return result
+
+
+def variances(name: str, value: Any) -> float | Floats:
+    """One variance for all coordinates, one for each, or a covariance matrix."""
+    result = array(name, value)
+    if result.ndim >= 2:
+        return covariance(name, result)
+    if not result.size or (result < 0).any():
+        raise ValueError(f"{name} must hold variances, which are zero or positive, not {result}.")
+    return result if result.ndim else float(result)
+
+
+def definite_covariance(name: str, value: Any, dim: int) -> Floats:
+    """A covariance in `dim` dimensions, with variance in every direction."""
+    matrix = symmetric(name, value)
+    if len(matrix) != dim or not is_positive_definite(matrix):
+        raise ValueError(f"{name} must be a positive definite covariance of shape {(dim, dim)}.")
+    return matrix

@@ -1,0 +1,98 @@
+"""A sampler, a noise source or a target as ``{"class": name, "arguments": {…}}``.
+
+The name is one that ``sgdbayes`` exports, so a new class needs no entry here. A target has its
+``"names"`` too. One from SymPy has the class ``"Density.from_sympy"`` or
+``"Diffusion.from_sympy"``, and the arguments that `targets/expressions/stored.py` describes.
+
+An argument that is a function is ``{"class": "function"}``. A sampler or a source of the user's own
+class is stored as the public one that it derives from, or with the name null if there is none.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from importlib import import_module
+from typing import Any, NoReturn
+
+from sgdbayes.errors import UnstorableError
+from sgdbayes.inputs.settings import Settings
+from sgdbayes.noise.custom import CustomNoise
+from sgdbayes.noise.source import NoiseSource
+from sgdbayes.samplers.base import Sampler
+from sgdbayes.storage import trees
+from sgdbayes.targets.base import Target
+
+
+def unsaved(*_: object) -> NoReturn:
+    """Stands for a function that a file could not keep."""
+    raise ValueError(
+        "This run's sampler holds Python functions, which a file cannot keep. "
+        "Give it again, as load(path, sampler=...)."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class UnknownSampler(Sampler):
+    """Stands for a sampler that derives from no public one."""
+
+    def kernel(self, *_: object, **__: object) -> NoReturn:
+        unsaved()
+
+
+def public_classes() -> dict[str, Any]:
+    exports = vars(import_module("sgdbayes")).items()
+    return {k: x for k, x in exports if isinstance(x, type) and issubclass(x, Settings | Target)}
+
+
+def encode(value: Any) -> Any:
+    """An UnstorableError means a target of plain functions, or of a class of the user's own."""
+    names = {kind: name for name, kind in public_classes().items()}
+    if isinstance(value, tuple):
+        return tuple(map(encode, value))
+    if isinstance(value, Target):
+        name = names.get(type(value)) or vars(type(value)).get("stored_as")
+        if not (name and value.traits.is_storable):
+            raise UnstorableError(type(value).__name__)
+        arguments = {key: encode(part) for key, part in value.arguments().items()}
+        return {"class": name, "arguments": arguments, "names": value.names}
+    if not isinstance(value, Settings):
+        return {"class": "function"} if callable(value) else value
+    if kind := next(filter(names.get, type(value).__mro__), None):
+        arguments = {field.name: encode(getattr(value, field.name)) for field in fields(kind)}
+        return {"class": names[kind], "arguments": arguments}
+    return (
+        encode(CustomNoise(unsaved, unsaved)) if isinstance(value, NoiseSource) else {"class": None}
+    )
+
+
+def decode(description: Any) -> Any:
+    """Undo `encode`."""
+    match description:
+        case tuple():
+            return tuple(map(decode, description))
+        case {"class": "function"}:
+            return unsaved
+        case {"class": None}:
+            return UnknownSampler()
+        case {"class": name, "arguments": arguments}:
+            if name.endswith(".from_sympy"):
+                from sgdbayes.targets.expressions.targets import from_arguments  # loads SymPy
+
+                value = from_arguments(name.removesuffix(".from_sympy"), arguments)
+            else:
+                value = public_classes()[name](**{key: decode(x) for key, x in arguments.items()})
+            if "names" in description:  # they may have come from a data frame
+                vars(value)["names"] = description["names"]
+            return value
+    return description
+
+
+def encode_target(target: Target) -> dict[str, Any] | None:
+    with suppress(UnstorableError):
+        return None if trees.obstacle(description := encode(target)) else description
+    return None
+
+
+def is_whole(sampler: Sampler) -> bool:
+    """Whether its description is all there is to it."""
+    kinds = {type(part) for part in (sampler, *sampler.sources)}
+    return sampler.traits.is_storable and kinds <= set(public_classes().values())

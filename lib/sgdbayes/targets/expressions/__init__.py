@@ -1,0 +1,1 @@
+"""Targets from SymPy. Only this part of the library proper loads it."""

@@ -1,0 +1,115 @@
+"""SymPy expressions, rewritten in the vocabulary of `Namespace`."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any, TypeAlias
+
+import sympy
+
+from sgdbayes.core.namespace import Array, Namespace
+
+Formula: TypeAlias = Callable[[dict[Any, Array]], Array]  # values of the symbols to a scalar
+
+FUNCTIONS = {
+    **{name: name for name in "exp log sin cos tan sinh cosh tanh sign erf erfc gamma".split()},  # noqa: SIM905
+    **{"a" + name: "arc" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "Abs": "abs",
+    "loggamma": "gammaln",
+    "Not": "logical_not",
+}
+BINARY_FUNCTIONS = {"Min": "minimum", "Max": "maximum", "atan2": "arctan2"}
+OPERATORS = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "And": operator.and_,
+    "Or": operator.or_,
+    "StrictLessThan": operator.lt,
+    "LessThan": operator.le,
+    "StrictGreaterThan": operator.gt,
+    "GreaterThan": operator.ge,
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+}
+
+
+def coordinates(symbols: Any) -> list[Any]:
+    """The symbols of a position, in order."""
+    listed = list(symbols) if isinstance(symbols, Iterable | sympy.MatrixBase) else [symbols]
+    if (
+        isinstance(symbols, set | frozenset)
+        or not listed
+        or not all(isinstance(symbol, sympy.Symbol) for symbol in listed)
+        or len(set(listed)) < len(listed)
+    ):
+        raise TypeError(f"symbols must be an ordered list of distinct Symbols, not {symbols!r}.")
+    if any(symbol.is_integer for symbol in listed):
+        raise ValueError("symbols must be continuous; sum integer ones out first.")
+    return listed
+
+
+def program(
+    xp: Namespace, symbols: list[Any], shared: list[tuple[Any, Any]], reduced: list[Any]
+) -> Callable[[Array], list[Array]]:
+    """Evaluate expressions of a position, given as `sympy.cse` splits them."""
+    steps = [(symbol, _formula(xp, expression)) for symbol, expression in shared]
+    outputs = [_formula(xp, expression) for expression in reduced]
+
+    def evaluate(position: Array) -> list[Array]:
+        values = dict(zip(symbols, xp.unstack(position), strict=True))
+        for symbol, formula in steps:
+            values[symbol] = formula(values)
+        zero = xp.zeros_like(values[symbols[0]])  # gives a constant its shape
+        return [xp.cast(zero + output(values)) for output in outputs]
+
+    return evaluate
+
+
+def _formula(xp: Namespace, expression: Any) -> Formula:
+    if expression.is_Symbol:
+        return lambda values: values[expression]
+    if expression.is_number:
+        # SymPy writes log 0 as complex infinity.
+        number = -math.inf if expression is sympy.zoo else float(expression)
+        constant = xp.constant(number) if expression.has(sympy.Float) else number
+        return lambda values: constant
+    function, arguments = _operation(xp, expression)
+    parts = [_formula(xp, argument) for argument in arguments]
+    return lambda values: function(*[part(values) for part in parts])
+
+
+def _operation(xp: Namespace, expression: Any) -> tuple[Callable[..., Array], tuple[Any, ...]]:
+    """The array function at the root of an expression, and what it applies to."""
+    name, arguments = type(expression).__name__, expression.args
+    if name in FUNCTIONS:
+        return xp.function(FUNCTIONS[name]), arguments
+    if name in OPERATORS or name in BINARY_FUNCTIONS:
+        binary = OPERATORS.get(name) or xp.function(BINARY_FUNCTIONS[name])
+        return (lambda *terms: reduce(binary, terms)), arguments
+    match name, arguments:
+        case "Pow", (base, power) if power.is_number and power < 0:
+            return operator.truediv, (sympy.S.One, base**-power)
+        case "Pow", (base, power) if power.is_Integer and power <= 8:  # far quicker than pow
+            factors = int(power)
+            return (lambda x: reduce(operator.mul, [x] * factors)), (base,)
+        case "Pow", (base, power) if power.is_number:
+            exponent = float(power)
+            return (lambda x: x**exponent), (base,)
+        case "Pow", _:
+            return operator.pow, arguments
+        case "Piecewise", (first, *rest):
+            otherwise = sympy.Piecewise(*rest) if rest else sympy.nan
+            return xp.where, (first.cond, first.expr, otherwise)
+        case "ITE", _:  # SymPy's form of a condition on a Piecewise
+            return xp.where, arguments
+        case "Heaviside", (argument, *_):
+            return xp.where, (argument > 0, sympy.S.One, sympy.S.Zero)
+        case "DiracDelta", _:
+            return float, (sympy.S.Zero,)  # a jump has no slope almost everywhere
+        case "polygamma", (sympy.S.Zero, argument):
+            return xp.function("digamma"), (argument,)
+    raise ValueError(
+        f"The expression or its gradient uses {name}, which from_sympy cannot evaluate. "
+        "Rewrite it in elementary functions, or pass plain functions."
+    )

@@ -1,0 +1,129 @@
+"""Densities and diffusions from SymPy expressions."""
+
+from typing import Any
+
+import numpy as np
+import sympy
+
+from sgdbayes.core.eager import HOST
+from sgdbayes.core.namespace import Array, Namespace, Traits
+from sgdbayes.inputs.tables import distinct
+from sgdbayes.targets.base import LogDensity, Target
+from sgdbayes.targets.density import Density
+from sgdbayes.targets.diffusion import Coefficients, Diffusion
+from sgdbayes.targets.expressions.formula import coordinates, program
+from sgdbayes.targets.expressions.stored import read_programs, write_programs
+
+
+class ExpressionDensity(Density):
+    """What :meth:`Density.from_sympy` returns."""
+
+    traits, stored_as = Traits(), "Density.from_sympy"
+
+    def __init__(self, log_prob: Any, symbols: Any) -> None:
+        declared = coordinates(symbols)
+        if not isinstance(log_prob, sympy.Expr) or log_prob.is_Matrix:
+            raise TypeError(f"log_prob must be a scalar SymPy expression, not {log_prob!r}.")
+        _require_listed("log_prob", log_prob, declared)
+        self.dim, self.names = len(declared), distinct(symbol.name for symbol in declared)
+        self._symbols = [sympy.Dummy(str(symbol), real=True) for symbol in declared]
+        real = dict(zip(declared, self._symbols, strict=True))
+        anything = sympy.Wild("anything")
+        expression = log_prob.xreplace(real).doit()
+        expression = expression.replace(sympy.log(sympy.gamma(anything)), sympy.loggamma(anything))
+        support = sympy.And(
+            *(real[symbol] >= 0 for symbol in declared if symbol.is_nonnegative),
+            *(real[symbol] <= 0 for symbol in declared if symbol.is_nonpositive),
+        )
+        value = sympy.Piecewise((expression, support), (-sympy.oo, True))
+        gradient = [
+            sympy.Piecewise((expression.diff(symbol), support), (sympy.nan, True))
+            for symbol in self._symbols
+        ]
+        self._programs = {"log_prob": sympy.cse([value]), "gradient": sympy.cse(gradient)}
+        self.bind(HOST)  # refuse an unknown function now
+
+    def arguments(self) -> dict[str, Any]:
+        return {"dim": self.dim} | write_programs(self._symbols, self._programs)
+
+    def bind(self, xp: Namespace) -> LogDensity:
+        value, gradient = (program(xp, self._symbols, *x) for x in self._programs.values())
+        return LogDensity(lambda x: value(x)[0], lambda x: xp.stack(gradient(x)))
+
+
+class ExpressionDiffusion(Diffusion):
+    """What :meth:`Diffusion.from_sympy` returns."""
+
+    traits, stored_as = Traits(), "Diffusion.from_sympy"
+
+    def __init__(self, drift: Any, noise: Any, symbols: Any) -> None:
+        self._symbols = coordinates(symbols)
+        self.dim = len(self._symbols)
+        self.names = distinct(symbol.name for symbol in self._symbols)
+        drift, noise = _entries("drift", drift), _entries("noise", noise)
+        if drift.size != self.dim:
+            raise ValueError(f"drift needs {self.dim} entries, one per symbol, not {drift.size}.")
+        if noise.ndim < 2 and noise.size in (1, self.dim):
+            noise = noise * np.eye(self.dim, dtype=int)
+        if noise.ndim != 2 or len(noise) != self.dim:
+            raise ValueError(
+                f"noise must be a matrix with {self.dim} rows, one per symbol, not {noise.shape}."
+            )
+        self.noise_dim = noise.shape[1]
+        self._places = np.argwhere(noise != 0).tolist()  # noise is often diagonal
+        self._programs = {
+            name: sympy.cse(_require_listed(name, sympy.Tuple(*x.flat).doit(), self._symbols).args)
+            for name, x in (("drift", drift), ("noise", noise[noise != 0]))
+        }
+        self.bind(HOST)  # refuse an unknown function now
+
+    def arguments(self) -> dict[str, Any]:
+        shape = {"dim": self.dim, "noise_dim": self.noise_dim, "places": self._places}
+        return shape | write_programs(self._symbols, self._programs)
+
+    def bind(self, xp: Namespace) -> Coefficients:
+        drift, noise = (program(xp, self._symbols, *x) for x in self._programs.values())
+
+        def matrix(position: Array) -> Array:
+            entries = [xp.zeros_like(xp.unstack(position)[0])] * (self.dim * self.noise_dim)
+            for (row, column), value in zip(self._places, noise(position), strict=True):
+                entries[row * self.noise_dim + column] = value
+            return xp.stack(entries)
+
+        def kick(position: Array, wiener: Array) -> Array:
+            sums, shocks = xp.unstack(xp.zeros_like(position)), xp.unstack(wiener)
+            for (row, column), value in zip(self._places, noise(position), strict=True):
+                sums[row] = sums[row] + value * shocks[column]
+            return xp.stack(sums)
+
+        return Coefficients(lambda x: xp.stack(drift(x)), matrix, kick)
+
+
+def from_arguments(name: str, arguments: dict[str, Any]) -> Target:
+    """Undo `arguments`, without the constructor, which would derive the formulas anew."""
+    kind: Any = {"Density": ExpressionDensity, "Diffusion": ExpressionDiffusion}[name]
+    target: Target = object.__new__(kind)
+    symbols, programs = read_programs(arguments)
+    vars(target).update(dim=len(symbols), _symbols=symbols, _programs=programs)
+    if kind is ExpressionDiffusion:
+        vars(target).update(noise_dim=arguments["noise_dim"], _places=arguments["places"])
+    return target
+
+
+def _entries(name: str, value: Any) -> Any:
+    """A scalar, a sequence or a matrix, as an object array of SymPy expressions."""
+    entries = np.array(value, dtype=object)
+    try:
+        expressions = [sympy.sympify(entry, strict=True) for entry in entries.flat]
+    except sympy.SympifyError:
+        raise TypeError(f"{name} must hold SymPy expressions, not {value!r}.") from None
+    return np.array(expressions, dtype=object).reshape(entries.shape)
+
+
+def _require_listed(name: str, expression: Any, symbols: list[Any]) -> Any:
+    if unknown := expression.free_symbols - set(symbols):
+        raise ValueError(
+            f"{name} contains {', '.join(sorted(map(str, unknown)))}, which symbols does not "
+            "list. List them, or substitute values with .subs."
+        )
+    return expression

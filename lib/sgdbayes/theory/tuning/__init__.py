@@ -1,0 +1,1 @@
+"""The rate that gives a chosen covariance."""

@@ -1,0 +1,198 @@
+"""The learning rate that gives SGD a chosen covariance."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sgdbayes.core.linalg import as_matrix
+from sgdbayes.core.namespace import Floats
+from sgdbayes.errors import UnstableError
+from sgdbayes.inputs import validation
+from sgdbayes.inputs.tables import in_order
+from sgdbayes.samplers.sgd import SGD
+from sgdbayes.samplers.sgfs import SGFS
+from sgdbayes.targets.base import LossModel
+from sgdbayes.targets.batches import BATCHINGS, Batches, Batching
+from sgdbayes.targets.laplace import LocalModel
+from sgdbayes.theory.linear.chain import Theory, local_model, require_model, stable_chain
+from sgdbayes.theory.tuning.search import Problem, closest_rates, covariance_at
+
+SINGULAR = 1e-11  # a variance this small beside the largest, where the Hessian is the identity
+
+
+def tune(
+    model: LossModel,
+    batch_size: int,
+    *,
+    target: Literal["posterior", "sandwich"] | ArrayLike = "posterior",
+    form: Literal["scalar", "diagonal", "full"] = "full",
+    theory: Theory = "exact",
+    batching: Batching = "replacement",
+    injected_covariance: ArrayLike | None = None,
+    gradient_covariance: ArrayLike | None = None,
+) -> SGD | SGFS:
+    r"""Return SGD with the rate :math:`H = 2\Sigma_\star A(A\Sigma_\star A + Q)^{-1}`.
+
+    Here :math:`Q = \frac\kappa S[C + K(\Sigma_\star)]` is the covariance of the gradient's noise.
+    The chain is stable at any batch size, and its covariance is :math:`\Sigma_\star`: exactly for a
+    quadratic loss, and otherwise to leading order about the mode. Only the covariance is matched.
+    For tuning in discrete time, see Liu, Ziyin and Ueda (2021) and Wang, Ding and Huggins (2026).
+
+    Parameters
+    ----------
+    model
+        A :class:`Quadratic`, a regression or a :class:`Model`, in at most 1,000 dimensions.
+    batch_size : int
+        Examples in each minibatch.
+    target : "posterior", "sandwich" or a matrix
+        :math:`\Sigma_\star`: :math:`(NA)^{-1}`, :math:`A^{-1}CA^{-1}/N`, or your own.
+    form : {"full", "diagonal", "scalar"}
+        The shape of the rate. The last two cannot reach the target in general. They minimise
+        KL(chain ‖ target) numerically, by a local search.
+    theory : {"exact", "discrete", "sde"}
+        As for :func:`predict`. For the posterior, ``"sde"`` gives the recipes of Mandt, Hoffman and
+        Blei (2017): :math:`(2S/N)\,C^{-1}`, :math:`2S/(NC_{kk})` and
+        :math:`2Sd/(N\operatorname{tr}C)`. The diagonal one is not always the best diagonal.
+    batching : {"replacement", "without_replacement"}
+        Reshuffled epochs have no single covariance to tune.
+    injected_covariance : float or array_like, optional
+        Noise to add to the gradient, and so to :math:`Q`. The result is then an :class:`SGFS`.
+    gradient_covariance : array_like, optional
+        An estimate to use in place of the model's C, such as the mean over the chains of what
+        :func:`online_covariance` gives.
+
+    Raises
+    ------
+    UnstableError
+        If the ``"sde"`` or ``"discrete"`` theory gives a rate at which the real chain diverges.
+
+    Examples
+    --------
+    The posterior's covariance is the inverse of n × A, however the noise is correlated.
+
+    >>> import numpy as np
+    >>> import sgdbayes as sb
+    >>> model = sb.Quadratic(A=np.diag([1, 4]), C=[[2, 1], [1, 2]], n=100)
+    >>> sgd = sb.tune(model, batch_size=10)
+    >>> np.allclose(sb.predict(model, sgd).cov, np.diag([1 / 100, 1 / 400]))
+    True
+    """
+    require_model(model)
+    validation.choice("form", form, ("full", "diagonal", "scalar"))
+    size = validation.count("batch_size", batch_size)
+    if validation.choice("batching", batching, BATCHINGS) == "reshuffle":
+        raise ValueError(
+            "With batching='reshuffle' the covariance changes through the epoch, so no rate holds "
+            "it at a target. Use fresh batches: 'replacement' or 'without_replacement'."
+        )
+    factor = Batches(model.n, size, batching).variance_factor
+    local = local_model(model, theory)
+
+    def variances(name: str, value: ArrayLike) -> float | Floats:
+        return validation.variances(name, in_order(value, model.names, square=True))
+
+    def whiten(name: str, value: float | Floats) -> Floats:
+        validation.fits(name, value, model.dim)
+        return local.frame.whiten_noise(as_matrix(value, model.dim))
+
+    if gradient_covariance is not None:
+        estimate = variances("gradient_covariance", gradient_covariance)
+        local = replace(local, noise=whiten("gradient_covariance", estimate))
+    noise = factor * local.noise
+    if injected_covariance is not None:
+        injected = variances("injected_covariance", injected_covariance)
+        noise = noise + whiten("injected_covariance", injected)
+    spread = local.noise_growth if theory == "exact" else None
+    growth = None if spread is None else lambda cov: factor * spread(cov)
+    goal = _target(model, local, target)
+    problem = Problem(local.frame.transform, goal, noise, growth, theory != "sde")
+
+    if form == "full":
+        rate: float | Floats = local.frame.restore_cov(_full_rate(problem))
+    else:
+        rates = _recipe(problem, model.n, form)
+        if not (theory == "sde" and isinstance(target, str) and target == "posterior"):
+            if is_singular(noise):  # the drift may still carry it into every direction
+                _require_spread(covariance_at(problem._replace(is_discrete=False), rates), 1e-3)
+            rates = closest_rates(problem, rates)
+        rate = float(rates[0]) if form == "scalar" else rates
+    sampler = (
+        SGD(rate, size, batching=batching)
+        if injected_covariance is None
+        else SGFS(rate, size, injected, batching=batching)
+    )
+    if theory != "exact":
+        _require_stable(local, sampler, theory)
+    return sampler
+
+
+def _target(model: LossModel, local: LocalModel, target: ArrayLike) -> Floats:
+    """Σ* where the Hessian is the identity."""
+    if not isinstance(target, str):
+        ordered = in_order(target, model.names, square=True)
+        matrix = validation.definite_covariance("target", ordered, model.dim)
+        return local.frame.whiten_cov(matrix)
+    if validation.choice("target", target, ("posterior", "sandwich")) == "posterior":
+        return np.eye(model.dim) / model.n
+    if is_singular(sandwich := local.standardised()[1]):
+        raise ValueError(
+            "The sandwich is singular, because the examples' gradients do not vary in every "
+            f"direction. {CAUSES} Remove the cause, or use target='posterior'."
+        )
+    return sandwich / model.n
+
+
+def _full_rate(problem: Problem) -> Floats:
+    _, target, noise, growth, is_discrete = problem
+    _require_spread(noise)
+    total = noise + (growth(target) if growth else 0) + is_discrete * target
+    return np.asarray(2 * np.linalg.solve(total, target).T)
+
+
+def _recipe(problem: Problem, n: int, form: str) -> Floats:
+    """The paper's scalar or diagonal rate for the posterior."""
+    variances = np.diag(problem.root.T @ problem.noise @ problem.root)
+    if form == "scalar":
+        variances, relative = (
+            variances.mean(keepdims=True),
+            np.diag(problem.noise).max(keepdims=True),
+        )
+    else:
+        relative = variances / np.sum(problem.root**2, axis=0)
+    _require_spread(np.diag(relative))
+    return 2 / (n * variances)
+
+
+CAUSES = (
+    "Causes are collinear or constant columns, no more rows than parameters, a perfect fit, "
+    "and the redundant weights of a softmax."
+)
+
+
+def is_singular(cov: Floats, leniency: float = 1.0) -> bool:
+    variances = np.linalg.eigvalsh(cov)
+    return bool(variances[0] <= leniency * SINGULAR * variances[-1] or variances[-1] < 1e-26)
+
+
+def _require_spread(cov: Floats, leniency: float = 1.0) -> None:
+    if is_singular(cov, leniency):
+        raise ValueError(
+            f"The gradient noise is singular, so SGD cannot spread in every direction. {CAUSES} "
+            "Control variates and a batch of all the rows also leave none. Remove the cause, or "
+            "add noise with injected_covariance."
+        )
+
+
+def _require_stable(local: LocalModel, sampler: SGD | SGFS, theory: str) -> None:
+    try:
+        stable_chain(local, sampler, "exact" if local.noise_growth else "discrete")
+    except UnstableError as error:
+        share = error.limit / (1 if np.ndim(sampler.learning_rate) else sampler.learning_rate)
+        raise UnstableError(
+            f"The rate that theory={theory!r} gives for batch_size={sampler.batch_size} is "
+            f"unstable as a chain, which bears at most {share:.3g} times it. Use theory='exact', "
+            "which is stable at any batch size, or a smaller batch.",
+            error.limit,
+        ) from None
