@@ -22,13 +22,13 @@ book: $(call extra,book)
 # The site links to the PDF if it finds one there, so for both: make pdf book
 pdf: tex-packages $(call extra,book)
 	$(BUILD) --builder latex
-	$(BIN)/python chapters/_ext/typeset.py _build/latex/sgdbayes.tex
+	$(BIN)/python chapters/_ext/pdf/typeset.py _build/latex/sgdbayes.tex
 	mkdir -p _build/html
 	cp _build/latex/sgdbayes.pdf _build/html/
 	@echo "The PDF is _build/html/sgdbayes.pdf"
 
 tex-packages:
-	@$(PYTHON) chapters/_ext/tex_packages.py
+	@$(PYTHON) chapters/_ext/pdf/tex_packages.py
 
 # The paper's three data sets. No other target downloads anything but packages.
 data: $(call extra,book)

@@ -33,18 +33,7 @@ sphinx:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
   local_extensions:
-    borrowing: chapters/_ext
-    colophon: chapters/_ext
-    downloads: chapters/_ext
-    execution: chapters/_ext
-    interactive: chapters/_ext
-    pdf_link: chapters/_ext
-    printing: chapters/_ext
-    results: chapters/_ext
-    scheduling: chapters/_ext
-    shortcuts: chapters/_ext
-    tagged_equations: chapters/_ext
-    without_thebe: chapters/_ext
+    _ext: chapters
   config:
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true
@@ -68,7 +57,7 @@ sphinx:
     today_fmt: "%-d %B %Y"
     latex_domain_indices: false
     latex_table_style: [booktabs]
-    latex_elements: # chapters/_ext/printed.sty has the design
+    latex_elements: # chapters/_ext/pdf/printed.sty has the design
       papersize: a4paper
       pointsize: 11pt
       extraclassoptions: oneside,openany

@@ -165,7 +165,7 @@ def test_missing_packages_are_named_before_anything_is_installed(present, packag
 def test_a_spoilt_page_fails_the_build(body, complaint, tmp_path):
     tex = tmp_path / "book.tex"
     tex.write_text(rf"\documentclass{{book}}\begin{{document}}{body}\end{{document}}", "utf-8")
-    command = [sys.executable, ROOT / "chapters/_ext/typeset.py", tex]
+    command = [sys.executable, ROOT / "chapters/_ext/pdf/typeset.py", tex]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode != 0
     assert complaint in done.stderr

@@ -13,7 +13,7 @@ from jupyter_cache.executors.utils import single_nb_execution
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
-MOST_KERNELS = 4  # to bound the memory
+MAX_KERNELS = 4  # to bound the memory
 THREAD_LIMITS = (
     "MKL_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -24,7 +24,9 @@ THREAD_LIMITS = (
 
 @dataclass(frozen=True)
 class Job:
-    page: str
+    """A notebook to execute, and the folder in which its kernel starts."""
+
+    docname: str
     notebook: NotebookNode
     folder: Path
     timeout: int  # of each cell, in seconds
@@ -34,32 +36,32 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_all(jobs: list[Job], cache_folder: str) -> list[str]:
+def execute_all(jobs: list[Job], cache_path: str) -> list[str]:
     """Start the jobs in order, until one fails, and return what went wrong.
 
     Call this in a process of its own: it changes the environment, and owns every child.
     """
     os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
-    stop, writing = Event(), Lock()
+    failed, cache_lock = Event(), Lock()
 
-    def attempt(job: Job) -> str | None:
-        if stop.is_set():
+    def execute_and_cache(job: Job) -> str | None:
+        if failed.is_set():
             return None
-        seconds, fault = _execute(job)
-        if fault:
-            stop.set()
-            return f"{job.page}: {fault}"
-        with writing:
-            bundle = CacheBundleIn(job.notebook, job.page, data={"execution_seconds": seconds})
-            get_cache(cache_folder).cache_notebook_bundle(
+        seconds, error = _execute(job)
+        if error:
+            failed.set()
+            return f"{job.docname}: {error}"
+        with cache_lock:
+            bundle = CacheBundleIn(job.notebook, job.docname, data={"execution_seconds": seconds})
+            get_cache(cache_path).cache_notebook_bundle(
                 bundle, check_validity=False, overwrite=True
             )
-            print(f"Executed {job.page} in {seconds:.1f} s", flush=True)
+            print(f"Executed {job.docname} in {seconds:.1f} s", flush=True)
         return None
 
-    with ThreadPoolExecutor(min(cores(), MOST_KERNELS)) as pool:
+    with ThreadPoolExecutor(min(cores(), MAX_KERNELS)) as pool:
         try:
-            return [fault for fault in pool.map(attempt, jobs) if fault]
+            return [error for error in pool.map(execute_and_cache, jobs) if error]
         except KeyboardInterrupt:  # the kernels have sessions of their own, and did not hear it
             for kernel in psutil.Process().children():
                 kernel.kill()
@@ -67,7 +69,7 @@ def run_all(jobs: list[Job], cache_folder: str) -> list[str]:
 
 
 def _execute(job: Job) -> tuple[float, str]:
-    """Fill the notebook with its outputs. Return the time taken and the fault, if there was one."""
+    """Fill the notebook with its outputs. Return the time taken and the error, if there was one."""
     try:
         result = single_nb_execution(job.notebook, str(job.folder), job.timeout, allow_errors=False)
     except DeadKernelError:
@@ -75,10 +77,10 @@ def _execute(job: Job) -> tuple[float, str]:
     if result.err:
         return result.time, str(result.err)
     # MyST-NB looks only at the outputs that a page shows.
-    noise = [
+    errors = [
         f"this cell wrote to stderr:\n{cell.source}\n------------------\n{output.text}"
         for cell in job.notebook.cells
         for output in cell.get("outputs", [])
         if output.get("name") == "stderr"
     ]
-    return result.time, "\n".join(noise)
+    return result.time, "\n".join(errors)

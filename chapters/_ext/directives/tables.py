@@ -7,12 +7,12 @@ from docutils import nodes
 Row = Iterable[str | nodes.Node]
 
 
-def table(head: Row, body: Iterable[Row], widths: Sequence[int], kind: str) -> nodes.table:
-    """Widths are percentages, and `kind` is a class for styles and tests."""
+def table(head: Row, body: Iterable[Row], widths: Sequence[int], css_class: str) -> nodes.table:
+    """Widths are percentages."""
     columns = [nodes.colspec(colwidth=width) for width in widths]
     rows = [nodes.thead("", _row(head)), nodes.tbody("", *map(_row, body))]
     group = nodes.tgroup("", *columns, *rows, cols=len(widths))
-    return nodes.table("", group, classes=["colwidths-given", kind])
+    return nodes.table("", group, classes=["colwidths-given", css_class])
 
 
 def _row(cells: Row) -> nodes.row:

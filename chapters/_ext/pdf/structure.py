@@ -1,41 +1,44 @@
-"""Rearrange the site's pages into a book for LaTeX. latex_writer.py then writes it out."""
+"""Rearrange the site's pages into a book for LaTeX. translator.py then writes it out."""
 
 from pathlib import Path
 
 from docutils import nodes
-from latex_writer import BookTranslator, Box
-from printed_tables import ReadDataFrames
 from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.builders.latex.nodes import thebibliography
+from sphinx.environment import BuildEnvironment
 from sphinx.util.fileutil import copy_asset_file
-from sphinx_exercise.nodes import (  # type: ignore[import-untyped]
+from sphinx_exercise.nodes import (
     exercise_latex_number_reference,
     is_exercise_node,
     is_solution_node,
 )
 
-# The site's two colours of box: these are laid down, and the rest are derived or measured.
-LAID_DOWN = {"assumption", "definition"}
+from _ext.numbering import node_number
+from _ext.pdf.translator import Box
+
+# The site has one colour of box for these, and another for what is derived or measured.
+PREMISES = {"assumption", "definition"}
 
 
-def arrange(app: Sphinx, book: nodes.document, _: str) -> None:
+def restructure(app: Sphinx, book: nodes.document, docname: str) -> None:
+    """For LaTeX, Sphinx resolves the whole book as one doctree."""
     if app.builder.format != "latex":
         return
     copy_asset_file(Path(__file__).with_name("printed.sty"), app.outdir)
-    lift_chapters(app, book)
-    drop_folded_code(book)
-    return_bibliography(book)
+    _flatten_chapters(app, book)
+    _drop_folded_code(book)
+    _restore_bibliography(book)
     for page in list(book.findall(addnodes.start_of_file)):
         for block in list(page.findall(nodes.Admonition)):
-            replace_by_box(block, app.env.toc_fignumbers.get(page["docname"], {}))
+            _replace_by_box(block, app.env, page["docname"])
     for link in list(book.findall(exercise_latex_number_reference)):  # a box has ordinary labels
         link.parent.replace(
             link, addnodes.number_reference("", "", *link.children, **link.attributes)
         )
 
 
-def lift_chapters(app: Sphinx, book: nodes.document) -> None:
+def _flatten_chapters(app: Sphinx, book: nodes.document) -> None:
     """Sphinx nests every page in the first. Make them its equals, and mark where parts begin."""
     root = app.config.root_doc
     pages = list(book.findall(addnodes.start_of_file))
@@ -52,13 +55,13 @@ def lift_chapters(app: Sphinx, book: nodes.document) -> None:
     book[:] = [addnodes.start_of_file("", *book.children, docname=root), *pages]
 
 
-def drop_folded_code(book: nodes.document) -> None:
-    for part in list(book.findall(nodes.container)):
-        if "cell_input" in part["classes"] and "tag_hide-input" in part.parent["classes"]:
-            part.parent.remove(part)
+def _drop_folded_code(book: nodes.document) -> None:
+    for node in list(book.findall(nodes.container)):
+        if "cell_input" in node["classes"] and "tag_hide-input" in node.parent["classes"]:
+            node.parent.remove(node)
 
 
-def return_bibliography(book: nodes.document) -> None:
+def _restore_bibliography(book: nodes.document) -> None:
     """Sphinx moves the entries to the very end. Put them back under their own heading."""
     pages = {page["docname"]: page for page in book.findall(addnodes.start_of_file)}
     for entries in list(book.findall(thebibliography)):
@@ -66,16 +69,15 @@ def return_bibliography(book: nodes.document) -> None:
         pages[entries[0]["docname"]].append(entries)
 
 
-def replace_by_box(block: nodes.Element, numbers: dict[str, dict[str, tuple[int, ...]]]) -> None:
+def _replace_by_box(block: nodes.Element, env: BuildEnvironment, docname: str) -> None:
     """sphinx-proof and sphinx-exercise print every block as a note, and mislabel some."""
     if not block.children or not isinstance(title := block[0], nodes.title):
         return
-    counter = numbers.get(block.get("countertype", "exercise"), {})
-    number = ".".join(map(str, counter.get(block.get("label"), ())))
+    number = node_number(env, docname, block.get("countertype", "exercise"), block)
     if kind := block.get("realtype"):
         name = f"{kind.title()} {number}." if number else kind.title()
         title.insert(0, nodes.Text(name))
-        style = "premise" if kind in LAID_DOWN else "result"
+        style = "premise" if kind in PREMISES else "result"
     elif is_exercise_node(block):
         style = "exercise"
     elif is_solution_node(block):
@@ -84,16 +86,3 @@ def replace_by_box(block: nodes.Element, numbers: dict[str, dict[str, tuple[int,
     else:
         style = "caution" if "warning" in block["classes"] else "premise"
     block.replace_self(Box("", *block.children, style=style, number=number))
-
-
-def use_translator(app: Sphinx) -> None:
-    """Not sooner: if any translator is registered, the site's theme leaves out its own."""
-    if app.builder.name == "latex":
-        app.set_translator("latex", BookTranslator)
-
-
-def setup(app: Sphinx) -> dict[str, bool]:
-    app.connect("builder-inited", use_translator)
-    app.add_post_transform(ReadDataFrames)
-    app.connect("doctree-resolved", arrange, priority=900)  # after the pages' own tables are made
-    return {"parallel_read_safe": True}

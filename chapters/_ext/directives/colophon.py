@@ -5,20 +5,18 @@ import platform
 import re
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any, cast
 
 from docutils import nodes
 from docutils.parsers.rst import directives
-from execution import device
-from kernels import cores
-from myst_nb.sphinx_ import NbMetadataCollector
-from results import numbered_title
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.nodes import make_refnode
-from tabular import table
 
 import sgdbayes
+from _ext.directives.tables import Row, table
+from _ext.notebooks.cache import default_device, execution_seconds
+from _ext.notebooks.executor import cores
+from _ext.numbering import numbered_title
 from sgdbayes.book import uci
 
 PACKAGES = (
@@ -45,7 +43,7 @@ def machine(app: Sphinx, docname: str) -> nodes.table:
         ("System", f"{platform.system()} on {platform.machine()}"),
         ("Processor", models[0] if models else platform.processor()),
         ("Cores", str(cores())),
-        ("Device of the samplers", device().upper()),
+        ("Device of the samplers", default_device().upper()),
         ("Engine", os.environ.get("SGDBAYES_ENGINE") or "auto"),
         ("The paper's data sets", "present" if os.environ.get(uci.VARIABLE) else "absent"),
     ]
@@ -64,26 +62,22 @@ def versions(app: Sphinx, docname: str) -> nodes.table:
 
 
 def times(app: Sphinx, docname: str) -> nodes.table:
-    seconds = {
-        page: executed["runtime"]
-        for page in app.env.collect_relations()
-        if (executed := NbMetadataCollector.get_exec_data(cast(Any, app.env), page))
-    }
-    rows = [
-        (
-            make_refnode(app.builder, docname, page, None, nodes.Text(numbered_title(app, page))),
-            time,
-        )
-        for page, time in seconds.items()
-    ]
-    body = [(name, f"{time:.1f}") for name, time in [*rows, ("Total", sum(seconds.values()))]]
-    return table(("Page", "Seconds"), body, (80, 20), "colophon-times")
+    rows: list[Row] = []
+    total = 0.0
+    for chapter in app.env.collect_relations():
+        if (seconds := execution_seconds(app.env, chapter)) is not None:
+            title = nodes.Text(numbered_title(app.env, chapter))
+            link = make_refnode(app.builder, docname, chapter, None, title)
+            rows.append((link, f"{seconds:.1f}"))
+            total += seconds
+    rows.append(("Total", f"{total:.1f}"))
+    return table(("Page", "Seconds"), rows, (80, 20), "colophon-times")
 
 
 TABLES = {"machine": machine, "versions": versions, "times": times}
 
 
-class Colophon(nodes.General, nodes.Element):
+class PendingTable(nodes.General, nodes.Element):
     """Holds a table's place until every chapter has run."""
 
 
@@ -91,15 +85,9 @@ class ColophonDirective(SphinxDirective):
     required_arguments = 1
 
     def run(self) -> list[nodes.Node]:
-        return [Colophon(table=directives.choice(self.arguments[0], tuple(TABLES)))]
+        return [PendingTable(table=directives.choice(self.arguments[0], tuple(TABLES)))]
 
 
-def render(app: Sphinx, doctree: nodes.document, docname: str) -> None:
-    for placeholder in list(doctree.findall(Colophon)):
-        placeholder.replace_self(TABLES[placeholder["table"]](app, docname))
-
-
-def setup(app: Sphinx) -> dict[str, bool]:
-    app.add_directive("colophon", ColophonDirective)
-    app.connect("doctree-resolved", render)
-    return {"parallel_read_safe": True}
+def resolve(app: Sphinx, doctree: nodes.document, docname: str) -> None:
+    for pending in list(doctree.findall(PendingTable)):
+        pending.replace_self(TABLES[pending["table"]](app, docname))

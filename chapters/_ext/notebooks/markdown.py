@@ -8,18 +8,24 @@ from typing import Any
 
 from docutils import nodes
 
+from _ext.notebooks.cells import is_code_cell
+from _ext.numbering import node_number, section_number
+
 # Markdown, or an index: there the prose breaks for the code cells up to that index.
 Piece = str | int
-BREAK = -1
+NEW_CELL = -1  # a break with no code in it
 
 
-class Prose:
-    """The prose of one page, with the numbers that the site gives its parts."""
+class MarkdownWriter:
+    """Writes the prose of one page, with the numbers that the site gives its parts.
 
-    def __init__(self, env: Any, page: str, doctree: nodes.document, n_cells: int) -> None:
-        self.env, self.page = env, page
+    `blocks` turns block nodes into pieces, and `inline` turns any other node into one line.
+    """
+
+    def __init__(self, env: Any, docname: str, doctree: nodes.document, n_cells: int) -> None:
+        self.env, self.docname = env, docname
         self.images: dict[str, Path] = {}  # by the name under which a cell must attach each
-        shown = [node["cell_index"] for node in doctree.findall(_is_cell)]
+        shown = [node["cell_index"] for node in doctree.findall(is_code_cell)]
         self._next_shown = dict(pairwise([*shown, n_cells]))
 
     def blocks(self, children: Iterable[nodes.Node], depth: int = 0) -> list[Piece]:
@@ -29,15 +35,14 @@ class Prose:
         match node:
             case nodes.Invisible() | nodes.raw():
                 return []
-            case nodes.container() if _is_cell(node):
+            case nodes.container() if is_code_cell(node):
                 captions = [self._caption(found) for found in node.findall(nodes.caption)]
                 # The cells that the site omits follow the last one that it shows.
                 return [node["cell_index"], *captions, self._next_shown[node["cell_index"]] - 1]
-            case nodes.section(children=[nodes.title() as title, *rest]):
-                heading = f"{'#' * (depth + 1)} {self._section_number(node, depth)}"
-                return [BREAK, heading + self.inline(title), *self.blocks(rest, depth + 1)]
+            case nodes.section(children=[nodes.title(), *body]):
+                return [NEW_CELL, self._heading(node, depth), *self.blocks(body, depth + 1)]
             case nodes.Admonition() | nodes.block_quote():
-                return [_quoted(piece) for piece in self._box(node, depth)]
+                return [_quoted(piece) for piece in self._admonition(node, depth)]
             case nodes.math_block():
                 number = node.get("number") and self._number(node, "displaymath")
                 return [f"$${_display_tex(node)}" + (rf" \tag{{{number}}}$$" if number else "$$")]
@@ -45,13 +50,9 @@ class Prose:
                 fence = _fence(node.astext(), 3)
                 return [f"{fence}{node.get('language', '')}\n{node.astext().rstrip()}\n{fence}"]
             case nodes.bullet_list() | nodes.enumerated_list():
-                return [self._item(node, index) for index in range(len(node))]
+                return [self._list_item(node, index) for index in range(len(node))]
             case nodes.tgroup():
-                head, *body = (
-                    [self._entry(entry) for entry in row] for row in node.findall(nodes.row)
-                )
-                rows = [head, ["---"] * len(head), *body]
-                return ["\n".join(f"| {' | '.join(row)} |" for row in rows)]
+                return [self._table(node)]
             case nodes.caption() | nodes.title():
                 return [self._caption(node)]
             case nodes.rubric() | nodes.term():
@@ -88,25 +89,30 @@ class Prose:
                 return f"[{text}](<{node['refuri']}>)"
         return text
 
-    def _box(self, node: Any, depth: int) -> list[Piece]:
+    def _admonition(self, node: Any, depth: int) -> list[Piece]:
         """A result, an exercise, a solution or a remark, under its name and title."""
         title, body = "", node.children
         if body and isinstance(body[0], nodes.title):
             title, body = self.inline(body[0]).strip(), body[1:]
         elif isinstance(node, nodes.Admonition):
             title = node.tagname.title()
-        if kind := node.get("realtype"):
+        if kind := node.get("realtype"):  # a block of sphinx-proof
             number = self._number(node, node["countertype"])
             title = f"{kind.title()} {number}. {title}" if number else f"{kind.title()} {title}"
-        elif name := self._name(node):
+        elif name := self._numbered_name(node):
             title = f"{name} {title}".strip()
         return _joined([title and f"**{title}**", *self.blocks(body, depth)])
 
-    def _item(self, items: Any, index: int) -> str:
+    def _list_item(self, items: Any, index: int) -> str:
         is_bullet = isinstance(items, nodes.bullet_list)
         marker = "- " if is_bullet else f"{items.get('start', 1) + index}. "
         text = "".join(map(str, self.blocks(items[index].children)))
         return marker + text.replace("\n", "\n" + " " * len(marker))
+
+    def _table(self, group: nodes.tgroup) -> str:
+        head, *body = ([self._entry(entry) for entry in row] for row in group.findall(nodes.row))
+        rows = [head, ["---"] * len(head), *body]
+        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
     def _entry(self, entry: nodes.entry) -> str:
         """A bar would end the entry. JupyterLab lifts formulas out before it looks for one."""
@@ -115,23 +121,23 @@ class Prose:
         return "".join(parts)
 
     def _caption(self, caption: nodes.Element) -> str:
-        name = self._name(caption.parent)
+        name = self._numbered_name(caption.parent)
         return f"**{name}** {self.inline(caption)}" if name else self.inline(caption)
 
-    def _name(self, node: nodes.Element) -> str:
+    def _numbered_name(self, node: nodes.Element) -> str:
         """Such as "Fig. 3.1", if the node has a number."""
-        kind = self.env.get_domain("std").get_enumerable_node_type(node)
-        number = self._number(node, kind)
-        return escape(self.env.config.numfig_format[kind] % number) if number else ""
+        figtype = self.env.get_domain("std").get_enumerable_node_type(node)
+        number = self._number(node, figtype)
+        return escape(self.env.config.numfig_format[figtype] % number) if number else ""
 
-    def _number(self, node: nodes.Element, kind: str) -> str:
-        numbers = self.env.toc_fignumbers.get(self.page, {}).get(kind, {})
-        return ".".join(map(str, numbers.get(node["ids"][0], ()))) if node["ids"] else ""
+    def _number(self, node: nodes.Element, figtype: str) -> str:
+        return node_number(self.env, self.docname, figtype, node)
 
-    def _section_number(self, section: nodes.section, depth: int) -> str:
+    def _heading(self, section: nodes.section, depth: int) -> str:
         anchor = f"#{section['ids'][0]}" if depth else ""
-        number = self.env.toc_secnumbers.get(self.page, {}).get(anchor)
-        return ".".join(map(str, number)) + ". " if number else ""
+        number = section_number(self.env, self.docname, anchor)
+        title = self.inline(section[0])
+        return "#" * (depth + 1) + (f" {number}. {title}" if number else f" {title}")
 
 
 def escape(text: str) -> str:
@@ -139,10 +145,6 @@ def escape(text: str) -> str:
     # Before a bracket, a doubled backslash would open a formula.
     text = re.sub(r"[`*_\[\]<&~]", r"\\\g<0>", text.replace("\\", "\0")).replace("\0", "&#92;")
     return text.replace("$", r"\\$").replace("\n", " ")  # one for Markdown, and one for MathJax
-
-
-def _is_cell(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.container) and node.get("nb_element") == "cell_code"
 
 
 def _joined(pieces: Iterable[Piece]) -> list[Piece]:
@@ -162,8 +164,8 @@ def _quoted(piece: Piece) -> Piece:
     return "\n".join(f"> {line}".rstrip() for line in piece.split("\n"))
 
 
-def _fence(code: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])
+def _fence(code: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", code))])
 
 
 def _tex(node: nodes.Element) -> str:

@@ -8,7 +8,7 @@ from sphinx.application import Sphinx
 PDF = "sgdbayes.pdf"
 
 
-def offer_pdf(app: Sphinx, page: str, template: str, context: dict[str, Any], _: Any) -> None:
+def add_links(app: Sphinx, docname: str, template: str, context: dict[str, Any], _: Any) -> None:
     if not (Path(app.outdir) / PDF).exists():
         return
     url = context["pathto"](PDF, True)
@@ -26,8 +26,3 @@ def offer_pdf(app: Sphinx, page: str, template: str, context: dict[str, Any], _:
                     "label": "download-book-button",
                 }
             )
-
-
-def setup(app: Sphinx) -> dict[str, bool]:
-    app.connect("html-page-context", offer_pdf, priority=600)  # after the theme's buttons
-    return {"parallel_read_safe": True}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # In points. Less than this goes unnoticed in a margin of 75.
-ALLOWED_OVERHANG = 6
+MAX_OVERFULL = 6
 
 ERROR = re.compile(r"^(?:! |\S+\.(?:tex|sty|cls):\d+: ).*(?:\n.+){0,6}", re.MULTILINE)
 WARNING = re.compile(
@@ -16,9 +16,9 @@ WARNING = re.compile(
     r"|LaTeX Warning: .*(?:undefined on|multiply defined|too large)).*",
     re.MULTILINE,
 )
-OVERHANG = re.compile(r"^Overfull \\[hv]box \(([\d.]+)pt too.*", re.MULTILINE)
-LINE = re.compile(r"(?:\.tex:|lines? )(\d+)")
-PAGE_MARK = "% page: "  # written by latex_writer.py
+OVERFULL = re.compile(r"^Overfull \\[hv]box \(([\d.]+)pt too.*", re.MULTILINE)
+LINE_NUMBER = re.compile(r"(?:\.tex:|lines? )(\d+)")
+DOCNAME_COMMENT = "% page: "  # written by translator.py
 
 
 def faults(log: str) -> Iterator[str]:
@@ -26,19 +26,21 @@ def faults(log: str) -> Iterator[str]:
         yield from errors
         return  # the run was cut short, so its references are undefined
     yield from WARNING.findall(log)
-    for found in OVERHANG.finditer(log):
-        if float(found[1]) > ALLOWED_OVERHANG:
+    for found in OVERFULL.finditer(log):
+        if float(found[1]) > MAX_OVERFULL:
             yield f"Something runs into the margin; shorten or split it. {found[0]}"
 
 
 def locate(fault: str, source: list[str]) -> str:
     """Add the page of the book and the LaTeX near the line that the fault names."""
-    if not (found := LINE.search(fault)):
+    if not (found := LINE_NUMBER.search(fault)):
         return fault
     before = source[: int(found[1])]
-    pages = [line.removeprefix(PAGE_MARK) for line in before if line.startswith(PAGE_MARK)]
+    comments = [line for line in before if line.startswith(DOCNAME_COMMENT)]
+    if comments:
+        fault = f"{comments[-1].removeprefix(DOCNAME_COMMENT)}: {fault}"
     excerpt = [f"    {line[:200]}" for line in before[-3:]]
-    return "\n".join([f"{pages[-1]}: {fault}" if pages else fault, *excerpt])
+    return "\n".join([fault, *excerpt])
 
 
 def typeset(tex: Path) -> None:

@@ -4,11 +4,14 @@ import re
 from typing import Any
 
 from docutils import nodes
-from printed_tables import lay_out
+from sphinx.application import Sphinx
 from sphinx.writers.latex import LaTeXTranslator
-from typeset import PAGE_MARK
 
-WIDEST_TABLE = 110  # characters
+from _ext.numbering import node_number
+from _ext.pdf.tables import fit_to_page
+from _ext.pdf.typeset import DOCNAME_COMMENT
+
+MAX_UNWRAPPED_LINE = 110  # characters
 TAG = re.compile(r"\\tag\{([^}]*)\}")
 # A character beyond the Latin alphabets, with its accents.
 SYMBOL = re.compile(r"([^\x00-\u024f\u0300-\u036f\u2010-\u2015\u2018-\u201f])([\u0300-\u036f]*)")
@@ -22,20 +25,29 @@ def is_output(node: nodes.Element) -> bool:
     return any("cell_output" in parent["classes"] for parent in (node.parent, node.parent.parent))
 
 
+def is_verdict(paragraph: nodes.Element) -> bool:
+    """Whether this is the line that a passing check displays."""
+    return is_output(paragraph) and paragraph.astext().startswith("✓")
+
+
 def mark_symbols(latex: str) -> str:
     latex = latex.replace("✅", "✔")  # MyST-NB's table of times has it, and the fonts have no emoji
     return SYMBOL.sub(r"\\booksymbol{\1}{\2}", latex)
 
 
 class BookTranslator(LaTeXTranslator):
+    """Sphinx's translator, with printed.sty's commands for boxes, formulas, tables and code.
+
+    LaTeX numbers only the chapters and sections. Every other number is written out.
+    """
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.this_is_the_title = 0  # the first page is a chapter like the others
         self.labels: set[str] = set()
 
-    def number(self, kind: str, node: nodes.Element) -> str:
-        numbers = self.builder.env.toc_fignumbers.get(self.curfilestack[-1], {}).get(kind, {})
-        return ".".join(map(str, numbers.get(node["ids"][0], ()))) if node["ids"] else ""
+    def number(self, figtype: str, node: nodes.Element) -> str:
+        return node_number(self.builder.env, self.curfilestack[-1], figtype, node)
 
     def encode(self, text: str) -> str:
         return mark_symbols(super().encode(text))
@@ -50,7 +62,7 @@ class BookTranslator(LaTeXTranslator):
 
     def visit_start_of_file(self, node: nodes.Element) -> None:
         super().visit_start_of_file(node)
-        self.body.append(f"{PAGE_MARK}{node['docname']}\n")
+        self.body.append(f"{DOCNAME_COMMENT}{node['docname']}\n")
         if part := node.get("part"):
             self.body.append(f"\\bookpart{{{self.encode(part)}}}\n")
         is_numbered = node["docname"] in self.builder.env.toc_secnumbers
@@ -104,7 +116,7 @@ class BookTranslator(LaTeXTranslator):
         super().visit_image(node)
 
     def visit_table(self, node: nodes.Element) -> None:
-        self.body.append(f"\n\n\\begin{{booktable}}{{{lay_out(node)}}}")
+        self.body.append(f"\n\n\\begin{{booktable}}{{{fit_to_page(node)}}}")
         super().visit_table(node)
 
     def depart_table(self, node: nodes.Element) -> None:
@@ -113,18 +125,18 @@ class BookTranslator(LaTeXTranslator):
 
     def visit_paragraph(self, node: nodes.Element) -> None:
         super().visit_paragraph(node)
-        if is_output(node) and node.astext().startswith("✓"):
+        if is_verdict(node):
             self.body.append("\\begin{verdict}")
 
     def depart_paragraph(self, node: nodes.Element) -> None:
-        if is_output(node) and node.astext().startswith("✓"):
+        if is_verdict(node):
             self.body.append("\\end{verdict}")
         super().depart_paragraph(node)
 
     def visit_literal_block(self, node: nodes.Element) -> None:
         # A printed table must not wrap, so the type shrinks to fit. A longer line is a sentence.
         widths = map(len, node.astext().split("\n"))
-        columns = max((width for width in widths if width <= WIDEST_TABLE), default=0)
+        columns = max((width for width in widths if width <= MAX_UNWRAPPED_LINE), default=0)
         self.body.append(f"\n\\next{'printout' if is_output(node) else 'listing'}{{{columns}}}")
         start = len(self.body)
         try:
@@ -132,3 +144,9 @@ class BookTranslator(LaTeXTranslator):
         except nodes.SkipNode:  # it has written the whole block, without encode
             self.body[start:] = map(mark_symbols, self.body[start:])
             raise
+
+
+def register(app: Sphinx) -> None:
+    """Only for LaTeX: if any translator is registered, the site's theme leaves out its own."""
+    if app.builder.name == "latex":
+        app.set_translator("latex", BookTranslator)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from docutils import nodes
-from execution import executed_notebook
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell, new_notebook
-from plain_markdown import Prose, escape
 from sphinx.application import Sphinx
+
+from _ext.notebooks.cache import executed_notebook
+from _ext.notebooks.markdown import MarkdownWriter, escape
 
 NOTE = (
     '*A chapter of “{title}”. To run it, first* `pip install ".[notebooks]"` *in a clone of the '
@@ -24,34 +24,36 @@ NOTE = (
 FOLDING_TAGS = {"hide-input", "hide-cell", "remove-input", "remove-cell"}
 
 
-def offer_notebook(
-    app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: nodes.document | None
+def write_notebook(
+    app: Sphinx, docname: str, template: str, context: dict[str, Any], doctree: Any
 ) -> None:
-    if doctree is None or not (source := executed_notebook(app, page)):
+    """Write the page's download, and name it for the theme's button."""
+    if doctree is None or not (source := executed_notebook(app, docname)):
         return
-    prose = Prose(app.env, page, doctree, len(source.cells))
-    code = {index: cell for index, cell in enumerate(source.cells) if cell.cell_type == "code"}
+    writer = MarkdownWriter(app.env, docname, doctree, len(source.cells))
+    unplaced = {index: cell for index, cell in enumerate(source.cells) if cell.cell_type == "code"}
     cells = [new_markdown_cell(NOTE.format(title=escape(app.config.html_title)))]
-    for piece in [*prose.blocks(doctree), len(source.cells), *_works_cited(prose)]:
+    for piece in [*writer.blocks(doctree), len(source.cells), *_works_cited(writer)]:
         if isinstance(piece, str):
-            cells.append(_markdown_cell(piece, prose.images))
+            cells.append(_markdown_cell(piece, writer.images))
         else:
-            cells += [_code_cell(code.pop(index)) for index in list(code) if index <= piece]
+            due = [index for index in unplaced if index <= piece]
+            cells += [_code_cell(unplaced.pop(index)) for index in due]
     # Without its jupytext settings, the download opens as a plain notebook.
     metadata = {key: source.metadata[key] for key in ("kernelspec", "language_info")}
 
-    target = Path(app.outdir) / "_sources" / f"{page}.ipynb"
+    target = Path(app.outdir) / "_sources" / f"{docname}.ipynb"
     target.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(new_notebook(cells=cells, metadata=metadata), target)
-    context["ipynb_source"] = f"{page}.ipynb"
+    context["ipynb_source"] = f"{docname}.ipynb"
 
 
-def _works_cited(prose: Prose) -> list[str]:
-    domain = prose.env.get_domain("cite")
-    references = [found for found in domain.citation_refs if found.docname == prose.page]
+def _works_cited(writer: MarkdownWriter) -> list[str]:
+    domain = writer.env.get_domain("cite")
+    references = [found for found in domain.citation_refs if found.docname == writer.docname]
     keys = {target.key for reference in references for target in reference.targets}
     works = [
-        f"- {prose.inline(domain.backend.paragraph(work.formatted_entry))}"
+        f"- {writer.inline(domain.backend.paragraph(work.formatted_entry))}"
         for work in domain.citations
         if work.key in keys
     ]
@@ -91,8 +93,3 @@ def _output(output: NotebookNode) -> dict[str, Any]:
         return output
     kept = {key: value for key, value in output.metadata.items() if not key.startswith("sgdbayes.")}
     return {**output, "metadata": kept}
-
-
-def setup(app: Sphinx) -> dict[str, bool]:
-    app.connect("html-page-context", offer_notebook, priority=400)  # before the theme's buttons
-    return {"parallel_read_safe": True}

@@ -1,0 +1,56 @@
+"""The book's Sphinx extension. `setup` lists every hook, in the order of a build.
+
+notebooks/   executes and caches the chapters, and writes their downloads
+directives/  the book's own directives: colophon, figure-from and results-index
+html/        what only the site has
+pdf/         what only the PDF has
+"""
+
+from sphinx.application import Sphinx
+from sphinx.util.typing import ExtensionMetadata
+
+from _ext import numbering, performance
+from _ext.directives import colophon, figure_from, results
+from _ext.html import interactive, pdf_link, thebe
+from _ext.notebooks import cache, download
+from _ext.notebooks.scheduler import Scheduler
+from _ext.pdf import structure, tables, translator
+
+
+def setup(app: Sphinx) -> ExtensionMetadata:
+    app.add_directive("colophon", colophon.ColophonDirective)
+    app.add_directive("figure-from", figure_from.FigureFromDirective)
+    app.add_directive("results-index", results.ResultsIndexDirective)
+    thebe.disable(app)
+
+    # Start.
+    app.connect("config-inited", performance.disable_garbage_collection)
+    app.connect("config-inited", cache.select_cache)
+    app.connect("config-inited", cache.set_kernel_environment)
+    app.connect("builder-inited", translator.register)
+
+    # Execute and read the pages.
+    scheduler = Scheduler()
+    app.connect("env-before-read-docs", cache.remove_stale_glue)
+    app.connect("env-before-read-docs", scheduler.start)
+    app.connect("source-read", scheduler.wait)
+    app.connect("doctree-read", interactive.attach_frames)
+    app.connect("doctree-read", numbering.unnumber_tagged_equations)
+    app.connect("doctree-read", results.collect, priority=600)  # after Sphinx's own metadata
+    app.connect("env-updated", performance.write_in_parallel)
+
+    # Resolve them.
+    app.add_post_transform(tables.ConvertDataFrames)
+    app.add_post_transform(figure_from.ResolveImages)
+    app.connect("doctree-resolved", colophon.resolve)
+    app.connect("doctree-resolved", interactive.embed_frames)
+    app.connect("doctree-resolved", results.resolve_index)
+    app.connect("doctree-resolved", structure.restructure, priority=900)  # after those tables
+
+    # Write them. The theme makes its buttons at priority 501.
+    app.connect("html-page-context", download.write_notebook, priority=400)
+    app.connect("html-page-context", interactive.add_viewer)
+    app.connect("html-page-context", pdf_link.add_links, priority=600)
+    app.connect("build-finished", results.write_json)
+
+    return {"parallel_read_safe": False}  # a forked reader could not wait for the scheduler

@@ -1,0 +1,1 @@
+"""Directives whose content is known only once every page has been read."""

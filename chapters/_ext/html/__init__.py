@@ -1,0 +1,1 @@
+"""What the site adds to its theme, and what it takes away."""
