@@ -6,6 +6,18 @@ from sgdbayes.engine.devices import gpu_obstacle
 from tests.support import standin
 
 
+@pytest.hookimpl(trylast=True)  # after -m and -k have made their selection
+def pytest_collection_modifyitems(config, items):
+    """Without a card, deselect the `gpu` tests, or fail if -m asked for them."""
+    gpu_tests = [item for item in items if item.get_closest_marker("gpu")]
+    if not gpu_tests or not (obstacle := gpu_obstacle()):
+        return
+    if "gpu" in config.getoption("markexpr"):
+        raise pytest.UsageError(f"The gpu tests need a card, but {obstacle}.")
+    config.hook.pytest_deselected(items=gpu_tests)
+    items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
 @pytest.fixture(autouse=True)
 def numpy_by_default(monkeypatch):
     monkeypatch.setenv("SGDBAYES_DEVICE", "cpu")
@@ -25,8 +37,6 @@ def cupy(monkeypatch):
 def use(request, monkeypatch, place, engine):
     if place == "standin":
         request.getfixturevalue("cupy")
-    elif place == "gpu" and (obstacle := gpu_obstacle()):
-        pytest.skip(obstacle)
     elif (place, engine) == ("cpu", "fused"):
         pytest.importorskip("llvmlite")
     name = "cpu" if place == "cpu" else "gpu"

@@ -34,7 +34,9 @@ def test_with_cupy_itself_and_without_jupyter(from_git):
     summary = from_git.python(*pytest_on, ROOT / "tests/engine/test_cupy.py").splitlines()[-1]
     assert "passed" in summary
     assert "skipped" not in summary
-    from_git.python(*pytest_on, "-m", "gpu", ROOT / "tests")
+    collected = from_git.python(*pytest_on, "--collect-only", "--quiet", ROOT / "tests")
+    if "gpu-array" in collected:
+        from_git.python(*pytest_on, "-m", "gpu", ROOT / "tests")
 
 
 @pytest.fixture(scope="module")
