@@ -8,9 +8,14 @@ BIN := $(VENV)/bin
 DATA := data/uci
 export SGDBAYES_DATA ?= $(shell test -f $(DATA)/.complete && echo "$(CURDIR)/$(DATA)")
 
-.PHONY: book pdf tex-packages data table test test-built lint bench lab lock clean
+# PyTorch is in no extra and not in the lock, because its default build for Linux brings and pins
+# gigabytes of CUDA. To avoid that, set TORCH_INDEX to an index of its CPU builds.
+TORCH := torch==2.13.0
+TORCH_INDEX ?=
 
-# One stamp for each extra of pyproject.toml, so that a target installs only what it needs.
+.PHONY: book pdf tex-packages data table test test-frameworks test-built lint bench lab lock clean
+
+# A stamp for each extra of pyproject.toml and for PyTorch, so a target installs only what it needs.
 extra = $(if $(filter yes,$(INSTALL)),$(VENV)/.installed-$(1))
 
 # Without --all, a second build would pass over the warnings of the first.
@@ -42,6 +47,11 @@ table: $(call extra,book) $(filter data,$(MAKECMDGOALS))
 test: $(call extra,test)
 	$(BIN)/python -m pytest
 
+# With JAX installed, mypy also checks the benchmarks' calls to it.
+test-frameworks: $(call extra,dev) $(call extra,bench) $(call extra,torch)
+	$(BIN)/python -m pytest tests/frameworks
+	$(BIN)/mypy
+
 test-built: pdf book $(call extra,dev)
 	$(BIN)/python -m pytest tests/built
 
@@ -72,6 +82,11 @@ clean:
 
 $(VENV)/.installed-%: pyproject.toml requirements.lock | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable ".[$*]"
+	touch $@
+
+# After the locked packages, so that PyTorch finds those it shares with them already there.
+$(VENV)/.installed-torch: Makefile $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet $(addprefix --extra-index-url=,$(TORCH_INDEX)) $(TORCH)
 	touch $@
 
 $(BIN)/python:

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+PINS = list(map(Requirement, (ROOT / "requirements.lock").read_text().splitlines()))
 
 
 def declared(*extras):
@@ -32,11 +33,20 @@ def test_the_conda_environment_lists_the_same_packages():
 
 
 def test_the_lock_is_plain_pins_that_meet_every_requirement():
-    pins = list(map(Requirement, (ROOT / "requirements.lock").read_text().splitlines()))
-    assert all(pin.url is None and str(pin.specifier).startswith("==") for pin in pins)
+    assert all(pin.url is None and str(pin.specifier).startswith("==") for pin in PINS)
     for needed in declared("dev", "lab", "bench"):
         versions = [
-            str(pin.specifier)[2:] for pin in pins if pin.name == canonicalize_name(needed.name)
+            str(pin.specifier)[2:] for pin in PINS if pin.name == canonicalize_name(needed.name)
         ]
         assert versions, f"{needed.name} is not pinned: run make lock"
         assert all(version in needed.specifier for version in versions), needed
+
+
+def test_the_book_and_the_tests_need_no_framework():
+    names = {needed.name for needed in declared("dev", "lab")}
+    assert names.isdisjoint({"blackjax", "jax", "numpyro", "torch"})
+
+
+def test_pytorch_stays_out_of_the_lock():
+    """It would bring the pins of its CUDA build."""
+    assert "torch" not in {pin.name for pin in PINS}

@@ -26,6 +26,8 @@ jobs:
       - run: make data
         timeout-minutes: 10
       - run: .ci/run # installs TeX, and leaves the site and its PDF in _build/html
+        env:
+          TORCH_INDEX: ${{ vars.TORCH_INDEX }} # optional; see the Makefile
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html

@@ -1,18 +1,17 @@
-"""The example that readers copy, and tensors as input. Skipped without PyTorch."""
+"""The example that readers copy, and tensors as input."""
 
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import sgdbayes as sb
-
-torch = pytest.importorskip("torch")
+from tests.support.project import ROOT
 
 
 def test_the_example_is_as_predicted_and_is_not_the_posterior(capsys):
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "pytorch_audit.py"))
+    example = runpy.run_path(str(ROOT / "examples" / "pytorch_audit.py"))
     report = example["report"]
     assert report.verdicts == {
         "stationary": True,
