@@ -22,7 +22,7 @@ from sgdbayes.engine.devices import choose_device
 
 def default_device() -> str:
     """Where the cells sample, unless they ask for a device."""
-    return choose_device("auto", portable=True, init=None)
+    return choose_device("auto", runs_anywhere=True, init=None)
 
 
 def fingerprint(root: Path, has_data: bool) -> str:
