@@ -53,8 +53,13 @@ def test_narrower_processors_agree(case, features, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("case", "dtype"),  # chaotic maps need float64
-    [(case, "float64") for case in BRANCHING] + [(case, "float32") for case in BRANCHING[:-1]],
+    ("case", "dtype"),
+    [
+        (case, dtype)
+        for case in [*BRANCHING, "SGLD on linear", "a diffusion"]
+        for dtype in ["float64", "float32"]
+        if (case, dtype) != ("extra noise", "float32")  # chaotic maps need float64
+    ],
 )
 def test_threads_and_chunks_change_no_bit(case, dtype, fused, monkeypatch):
     def draws(threads, first_chunk):
