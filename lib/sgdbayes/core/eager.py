@@ -1,6 +1,7 @@
 """The vocabulary of a step, on NumPy or CuPy arrays."""
 
 from collections.abc import Callable
+from functools import reduce
 from types import ModuleType
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import DTypeLike
 
-from sgdbayes.core.namespace import Array, Carry, KeyedMap, Namespace, Rows, RowTerm
+from sgdbayes.core.namespace import Array, Carry, KeyedMap, Namespace, Rows
 
 TILE = 2**20  # predictors held at once in a pass over all rows
 HOW_TO_BATCH = (
@@ -27,11 +28,8 @@ class ArrayNamespace(Namespace):
         self.special = special
         self.dtype = np.dtype(dtype)
 
-    def function(self, name: str) -> Callable[..., Array]:
-        found: Callable[..., Array] = getattr(self.module, name, None) or getattr(
-            self.special, name
-        )
-        return found
+    def function(self, name: str) -> Any:
+        return getattr(self.module, name, None) or getattr(self.special, name)
 
     def constant(self, value: Any) -> Array:
         return value if isinstance(value, int | float) else self.cast(value)
@@ -103,31 +101,31 @@ class ArrayNamespace(Namespace):
         return body(carry) if condition else carry
 
     def sum_rows(
-        self, rows: Rows, position: Array, loss: RowTerm | None, slopes: RowTerm | None
+        self, rows: Rows, loss: bool, gradient: bool, position: Array, batch: Array = None
     ) -> tuple[Array, Array]:
-        (X, y, batch), total, gradient = rows, None, None
-        chains, width = len(position), X.shape[1]
-        for part in tiles(len(X), position.size // width) if batch is None else [batch]:
-            if batch is None:  # one product serves all chains
-                x = X[part]
-                products = (position.reshape(-1, width) @ x.T).reshape(chains, -1, len(x))
-            else:
-                x = X.take(batch, axis=0)
-                products = position.reshape(chains, -1, width) @ x.swapaxes(1, 2)
-            predictors = [products[:, k] for k in range(products.shape[1])]
-            responses = y if isinstance(y, float) else y[part]
-            if loss:
-                total = _add(total, loss(responses, *predictors).sum(axis=-1))
-            if slopes:
-                each = slopes(responses, *predictors)
-                weights = each[0][:, None] if len(each) == 1 else self.module.stack(each, axis=1)
-                weights = weights.reshape(-1, len(x)) if batch is None else weights
-                gradient = _add(gradient, (weights @ x).reshape(position.shape))
-        return total, gradient
+        X, y, row_loss, row_slopes = rows
+        chains, blocks = len(position), position.shape[1] // X.shape[1]
+        if batch is not None:
+            X, y = X.take(batch, axis=0), y if isinstance(y, float) else y.take(batch)
+            products = (X @ position.reshape(chains, blocks, -1).swapaxes(1, 2)).swapaxes(1, 2)
+        elif len(parts := tiles(len(X), chains * blocks)) == 1:  # one product serves all chains
+            products = (position.reshape(chains * blocks, -1) @ X.T).reshape(chains, blocks, -1)
+        else:
+            tiled = (rows._replace(X=X[i], y=y if isinstance(y, float) else y[i]) for i in parts)
+            return reduce(_add, (self.sum_rows(tile, loss, gradient, position) for tile in tiled))
+        predictors = [products[:, 0]] if blocks == 1 else [products[:, k] for k in range(blocks)]
+        total = row_loss(y, *predictors).sum(axis=-1) if loss else None
+        if not gradient:
+            return total, None
+        slopes = row_slopes(y, *predictors)
+        weights = slopes[0][:, None] if blocks == 1 else self.module.stack(slopes, axis=1)
+        weights = weights.reshape(-1, len(X)) if batch is None else weights
+        return total, (weights @ X).reshape(position.shape)
 
 
-def _add(total: Array | None, term: Array) -> Array:
-    return term if total is None else total + term
+def _add(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    total, gradient = (None if a is None else a + b for a, b in zip(first, second, strict=True))
+    return total, gradient
 
 
 def tiles(n: int, width: int) -> list[slice]:

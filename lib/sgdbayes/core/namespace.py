@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = Any  # a NumPy or CuPy array
 Floats: TypeAlias = NDArray[np.float64]
-RowTerm: TypeAlias = Callable[..., Any]  # of one row: (y, x·θ₁, x·θ₂, …)
 KeyedMap: TypeAlias = Callable[[Array, Sequence[Array]], Array]
 Carry = TypeVar("Carry")
 
@@ -31,11 +30,12 @@ def to_host(value: Any) -> Any:
 
 
 class Rows(NamedTuple):
-    """Data on a device: all of them, or each chain's own batch."""
+    """Data on a device, with one row's loss and its derivatives in the predictors x·θₖ."""
 
     X: Array
     y: Array  # or one number for them all
-    batch: Array | None = None
+    loss: Callable[..., Array]  # of y and the predictors
+    slopes: Callable[..., Sequence[Array]]
 
 
 class Random(Protocol):
@@ -120,12 +120,11 @@ class Namespace(Protocol):
         """Apply `body` if a condition on the step's number holds."""
 
     def sum_rows(
-        self, rows: Rows, position: Array, loss: RowTerm | None, slopes: RowTerm | None
+        self, rows: Rows, loss: bool, gradient: bool, position: Array, batch: Array = None
     ) -> tuple[Array, Array]:
-        """Σ loss and its gradient Σ slopes ⊗ x, in one pass. Either term may be left out.
+        """The loss and its gradient, where asked for, summed over all rows or each chain's batch.
 
-        The position is one or more blocks θₖ as long as a row x, and `slopes` lists the derivatives
-        of `loss` in the predictors x·θₖ.
+        The position is one or more blocks θₖ, each as long as a row x.
         """
 
 

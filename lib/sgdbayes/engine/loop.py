@@ -79,16 +79,16 @@ def drive(
     if isinstance(start, Checkpoint):
         engine.done, totals, saved = start
         start, reach = saved["start"], saved["reach"]
-        engine.tally({name: engine.xp.module.asarray(x) for name, x in totals.items()}, len(reach))
+        engine.tally({name: engine.xp.module.asarray(x) for name, x in totals.items()}, len(start))
     assert not isinstance(start, Checkpoint)
-    draws, is_last = engine.begin(start, schedule, saved), False
+    draws, total, is_last = engine.begin(start, schedule, saved), schedule.total, False
     with suppress(*[KeyboardInterrupt] * engine.can_drop_step):  # a second Ctrl-C does not wait
         while not is_last:
-            steps = 1 if reach is None else min(engine.chunk, schedule.total - engine.done)
+            steps = 1 if reach is None else min(engine.chunk, total - engine.done)
             engine.advance(steps)
             if reach is None:
                 reach = np.maximum(np.abs(start).sum(axis=1), engine.sizes()).clip(min=1)
-            is_last = watch(steps) or engine.done == schedule.total
+            is_last = watch(steps) or engine.done == total
             if is_last or engine.done % CHECK_EVERY < steps:
                 check_orbits(to_host(engine.collapsed()), engine.done)
                 check_bounded(sampler, engine.sizes() / reach, engine.done)

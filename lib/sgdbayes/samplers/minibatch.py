@@ -33,12 +33,11 @@ class NoisyGradient(NamedTuple):
 
     def draw(self, random: Random, position: Array, history: History) -> tuple[Array, History]:
         gradient, order = self.estimate(random, position, history.order, history.step)
-        moves = [
-            stream.step(random, hidden, position, gradient)
-            for stream, hidden in zip(self.streams, history.hidden, strict=True)
-        ]
-        total = sum((noise for noise, _ in moves), start=gradient)
-        return total, History(order, tuple(hidden for _, hidden in moves), history.step + 1)
+        total, hidden = gradient, list(history.hidden)
+        for index, stream in enumerate(self.streams):
+            noise, hidden[index] = stream.step(random, hidden[index], position, gradient)
+            total = total + noise
+        return total, History(order, tuple(hidden), history.step + 1)
 
     def collapsed(self, state: Any) -> Array | None:
         """Which chains of a state with a ``history`` have a collapsed orbit, if any can."""

@@ -3,8 +3,8 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from functools import cached_property, partial
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 
 from sgdbayes.core.eager import HOST
 from sgdbayes.core.linalg import is_positive_definite, row_covariance, symmetrise
-from sgdbayes.core.namespace import Array, Floats, Namespace, Random, Rows, RowTerm
+from sgdbayes.core.namespace import Array, Floats, Namespace, Random
 from sgdbayes.inputs import validation
 from sgdbayes.targets.base import GradientEstimator, LogDensity, LossModel, require_dense
 from sgdbayes.targets.batches import Batches
@@ -22,21 +22,8 @@ from sgdbayes.targets.laplace import LaplaceFrame, LocalModel
 NEWTON_STEPS = 100
 
 
-class RowSums(NamedTuple):
-    """The negative log likelihood and its gradient, summed over rows, on one device."""
-
-    loss: Callable[[Array], Array]
-    gradient: Callable[[Array, Array | None], Array]  # over each chain's batch, or all rows
-    both: Callable[[Array], tuple[Array, Array]]
-
-    @classmethod
-    def of(cls, xp: Namespace, rows: Rows, loss: RowTerm, slopes: RowTerm) -> "RowSums":
-        """For a loss that sees a row through its linear predictors: see `Namespace.sum_rows`."""
-        return cls(
-            lambda at: xp.sum_rows(rows, at, loss, None)[0],
-            lambda at, batch: xp.sum_rows(Rows(rows.X, rows.y, batch), at, None, slopes)[1],
-            lambda at: xp.sum_rows(rows, at, loss, slopes),
-        )
+# The negative log likelihood and its gradient, summed over rows: `Namespace.sum_rows` of some data.
+RowSums: TypeAlias = Callable[..., tuple[Array, Array]]
 
 
 class DataModel(LossModel):
@@ -82,26 +69,23 @@ class DataModel(LossModel):
     def bind(self, xp: Namespace) -> LogDensity:
         sums, precision = self.bind_rows(xp), xp.constant(self.prior_precision)
 
-        def log_prob(position: Array, losses: Array) -> Array:
-            return -losses - precision / 2 * xp.dot(position, position)
-
-        def grad(position: Array, slopes: Array) -> Array:
-            return -slopes - precision * position
-
-        def together(position: Array) -> tuple[Array, Array]:
-            losses, slopes = sums.both(position)
-            return log_prob(position, losses), grad(position, slopes)
+        def evaluate(log_prob: bool, grad: bool, position: Array) -> tuple[Array, Array]:
+            losses, slopes = sums(log_prob, grad, position)
+            return (
+                -losses - precision / 2 * xp.dot(position, position) if log_prob else None,
+                -slopes - precision * position if grad else None,
+            )
 
         return LogDensity(
-            lambda position: log_prob(position, sums.loss(position)),
-            lambda position: grad(position, sums.gradient(position, None)),
-            together,
+            lambda position: evaluate(True, False, position)[0],
+            lambda position: evaluate(False, True, position)[1],
+            partial(evaluate, True, True),
         )
 
     def bind_batch(self, xp: Namespace, size: int) -> Callable[[Array, Array], Array]:
         """The mean of ∇ℓₙ at a position, over a batch of `size` rows."""
         sums, decay = self.bind_rows(xp), xp.constant(self.prior_precision / self.n)
-        return lambda position, rows: sums.gradient(position, rows) / size + decay * position
+        return lambda at, rows: sums(False, True, at, rows)[1] / float(size) + decay * at
 
     def bind_estimator(self, xp: Namespace, batches: Batches) -> GradientEstimator:
         return estimator(xp, batches, self.bind_batch(xp, batches.size))

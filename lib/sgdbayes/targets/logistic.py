@@ -1,12 +1,13 @@
 """Logistic regression."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import expit
 
 from sgdbayes.core.namespace import Array, Floats, Namespace, Rows
 from sgdbayes.inputs import validation
+from sgdbayes.targets.data import RowSums
 from sgdbayes.targets.regression import Regression
 
 
@@ -40,8 +41,16 @@ class LogisticRegression(Regression):
             )
         return validation.array("y", y == 1)
 
-    def _data(self, xp: Namespace) -> Rows:
-        return Rows(xp.constant(self._successes), 1.0)
+    def bind_rows(self, xp: Namespace) -> RowSums:
+        def slopes(y: float, margin: Array) -> list[Array]:
+            return [
+                -1.0 / (1.0 + xp.exp(margin))
+            ]  # `_row_slope`, less its product with a sign of 1
+
+        rows = Rows(
+            xp.constant(self._successes), 1.0, lambda y, x: self._row_loss(xp, x, y), slopes
+        )
+        return partial(xp.sum_rows, rows)
 
     @cached_property
     def _successes(self) -> Floats:

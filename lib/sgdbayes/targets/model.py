@@ -166,8 +166,10 @@ class Model(DataModel):
             values = self._call(xp, name, position.repeat(batch.shape[1], axis=0), *pairs)
             return values.reshape(batch.shape + values.shape[1:]).sum(axis=1)
 
-        loss, gradient = partial(total, "loss"), partial(total, "grad")
-        return RowSums(loss, gradient, lambda position: (loss(position), gradient(position)))
+        def sums(loss: bool, gradient: bool, *at: Array) -> tuple[Array, Array]:
+            return total("loss", *at) if loss else None, total("grad", *at) if gradient else None
+
+        return sums
 
     def _row_gradients(self, point: Floats) -> Floats:
         rows = (part.copy() for part in self.data)

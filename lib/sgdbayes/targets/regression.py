@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -37,10 +38,6 @@ class Regression(DataModel):
         """The responses in the form that the row functions take."""
         return y
 
-    def _data(self, xp: Namespace) -> Rows:
-        """Rows and responses on a device."""
-        return Rows(xp.constant(self.X), xp.constant(self.y))
-
     @abstractmethod
     def _row_loss(self, xp: Namespace, predictor: Array, y: Array) -> Array:
         """One row's negative log likelihood, up to a constant."""
@@ -54,12 +51,13 @@ class Regression(DataModel):
         """Its second derivative, which may be negative."""
 
     def bind_rows(self, xp: Namespace) -> RowSums:
-        return RowSums.of(
-            xp,
-            self._data(xp),
-            lambda y, predictor: self._row_loss(xp, predictor, y),
-            lambda y, predictor: [self._row_slope(xp, predictor, y)],
-        )
+        def loss(y: Array, predictor: Array) -> Array:
+            return self._row_loss(xp, predictor, y)
+
+        def slopes(y: Array, predictor: Array) -> list[Array]:
+            return [self._row_slope(xp, predictor, y)]
+
+        return partial(xp.sum_rows, Rows(xp.constant(self.X), xp.constant(self.y), loss, slopes))
 
     def _row_gradients(self, point: Floats) -> Floats:
         return self._slopes(point)[:, None] * self.X

@@ -1,7 +1,7 @@
 """Multinomial logistic regression."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ class SoftmaxRegression(DataModel):
             total = sum(odds)
             return [x / total - is_class(y, k) for k, x in enumerate(odds)]
 
-        return RowSums.of(xp, Rows(xp.constant(self.X), xp.constant(self.y)), loss, slopes)
+        return partial(xp.sum_rows, Rows(xp.constant(self.X), xp.constant(self.y), loss, slopes))
 
     def _probabilities(self, point: Floats) -> Floats:
         return np.asarray(softmax(self.X @ point.reshape(self.classes, -1).T, axis=1))

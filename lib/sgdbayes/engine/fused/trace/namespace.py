@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sgdbayes.core.namespace import Carry, KeyedMap, Namespace, Rows, RowTerm
+from sgdbayes.core.namespace import Carry, KeyedMap, Namespace, Rows
 from sgdbayes.engine.fused.trace import control, elementary, products
 from sgdbayes.engine.fused.trace.ir import Constant, Kind, Program, TraceError
 from sgdbayes.engine.fused.trace.rows import Layout, Term, TracedRows, fold
@@ -122,13 +122,13 @@ class TracedNamespace(Namespace):
         return result
 
     def sum_rows(
-        self, rows: Rows, position: Vector, loss: RowTerm | None, slopes: RowTerm | None
+        self, rows: Rows, loss: bool, gradient: bool, position: Vector, batch: Any = None
     ) -> tuple[Any, Any]:
-        traced, lanes = TracedRows(*rows), self._layout.lanes_per_chain
+        traced, lanes = TracedRows(rows.X, rows.y, batch), self._layout.lanes_per_chain
         is_tiled = self._layout.is_tiled and len(position) == rows.X.shape[1]
-        if is_tiled and rows.batch is None and lanes > 1 and traced.total >= 8 * lanes:
+        if is_tiled and batch is None and lanes > 1 and traced.total >= 8 * lanes:
             traced = self._split(traced, lanes)
-        terms = [Term(lambda *row: [loss(*row)], is_gradient=False)] if loss else []
-        terms += [Term(slopes, is_gradient=True)] if slopes else []
+        terms = [Term(lambda *row: [rows.loss(*row)], is_gradient=False)] if loss else []
+        terms += [Term(rows.slopes, is_gradient=True)] if gradient else []
         sums = fold(traced, terms, position, is_tiled)
-        return sums[0] if loss else None, sums[-1] if slopes else None
+        return sums[0] if loss else None, sums[-1] if gradient else None

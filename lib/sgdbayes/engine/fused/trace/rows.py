@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdbayes.core.namespace import RowTerm
 from sgdbayes.engine.fused.trace.control import loop
 from sgdbayes.engine.fused.trace.products import dot, spill
 from sgdbayes.engine.fused.trace.values import Table, Vector, apply, where, zeros
@@ -19,7 +18,7 @@ TILE, TILE_OF_VECTORS = 32, 8  # rows that differ between lanes take more of the
 class Term(NamedTuple):
     """A function of y and the predictors: one loss to be summed, or slopes to be summed times x."""
 
-    of: RowTerm
+    of: Callable[..., Sequence[Any]]
     is_gradient: bool
 
     def add(self, sums: Vector, values: Sequence[Any], features: Callable[[], Vector]) -> Any:
@@ -45,7 +44,7 @@ class Layout(NamedTuple):
 
 
 class TracedRows(NamedTuple):
-    """`Rows` as tables."""
+    """The rows to visit: all of them, or each chain's batch."""
 
     X: Table
     y: Table | float
