@@ -59,6 +59,14 @@ class ShortSeriesWarning(UserWarning):
     """A series is too short, for its memory, to tell its long-run covariance."""
 
 
+class PrecisionWarning(UserWarning):
+    """Rounding is large enough to spoil the result; usually, ``dtype="float32"`` is too coarse."""
+
+
+class UnstorableError(Exception):
+    """Its text names what a file cannot hold."""
+
+
 def chains_where(flags: ArrayLike) -> tuple[int, ...]:
     return tuple(np.flatnonzero(flags).tolist())
 
@@ -69,20 +77,12 @@ def name_chains(chains: tuple[int, ...]) -> str:
     return f"chain {chains[0]}{others}"
 
 
-class PrecisionWarning(UserWarning):
-    """Rounding is large enough to spoil the result; usually, ``dtype="float32"`` is too coarse."""
-
-
-class UnstorableError(Exception):
-    """Its text names what a file cannot hold."""
-
-
-def warn_of_rounding(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the caller's own line, however deep in the library this is."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("sgdbayes."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, PrecisionWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def optional(module: str, remedy: str) -> Any:

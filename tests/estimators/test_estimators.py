@@ -80,3 +80,13 @@ def test_a_diverging_online_estimate_is_refused():
     """Far out, the two gradients round to the same number, and their difference looks calm."""
     with pytest.raises(sb.DivergenceError, match=r"^SGD diverged"):
         sb.online_covariance(sb.Quadratic(A, C), sb.SGD(9, 2), chains=1, steps=100)
+
+
+@pytest.mark.parametrize(("kind", "settings"), [(sb.SGD, (0.1, 2)), (sb.SGFS, (0.1, 2, 1.0))])
+def test_a_subclass_with_its_own_step_is_not_run_as_its_parent(kind, settings):
+    class Timid(kind):
+        def kernel(self, xp, target):
+            return sb.SGD(self.learning_rate / 2, self.batch_size).kernel(xp, target)
+
+    with pytest.raises(TypeError, match="Timid has a step of its own"):
+        sb.variational_em(ROWS.with_prior(1), Timid(*settings), chains=1, draws=1)

@@ -95,3 +95,8 @@ def test_another_frameworks_iterates_are_audited_against_it():
     for stated, agrees in [(sampler, True), (replace(sampler, learning_rate=0.05), False)]:
         report = sb.audit(draws, stated, **arrays, thin=30, warmup=4000)
         assert report.verdicts["as_predicted"] is agrees
+
+
+def test_a_rate_of_another_dimension_is_named():
+    with pytest.raises(ValueError, match=r"learning_rate has shape \(3,\), but .* dim=2"):
+        short(BOWL, RMSprop([0.1, 0.1, 0.1], 4), 5)

@@ -28,9 +28,8 @@ class ArrayNamespace(Namespace):
         self.dtype = np.dtype(dtype)
 
     def function(self, name: str) -> Callable[..., Array]:
-        found: Callable[..., Array] = getattr(self.module, name, None) or getattr(
-            self.special, name
-        )
+        owner = self.module if hasattr(self.module, name) else self.special
+        found: Callable[..., Array] = getattr(owner, name)
         return found
 
     def constant(self, value: Any) -> Array:
@@ -42,7 +41,6 @@ class ArrayNamespace(Namespace):
     def call(
         self, name: str, function: Callable[..., Array], shape: tuple[int, ...], *arrays: Array
     ) -> Array:
-        # The function may write to its arguments, or reuse its output buffer.
         try:  # the function may write to its arguments, or reuse its output buffer
             value = self.cast(function(*(array.copy() for array in arrays))).copy()
         except SYMPTOMS as error:

@@ -23,6 +23,14 @@ def is_positive_definite(matrix: Floats) -> bool:
     return bool(np.linalg.eigvalsh(matrix / np.outer(scale, scale))[0] > 1e-14 * len(matrix))
 
 
+def has_cholesky(matrix: Floats) -> bool:
+    """A quicker test of definiteness, with no allowance for rounding."""
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(matrix)).all())
+    except np.linalg.LinAlgError:
+        return False
+
+
 def row_covariance(rows: Floats) -> Floats:
     """The covariance of one row drawn at random."""
     centred: Floats = rows - rows.mean(axis=0)

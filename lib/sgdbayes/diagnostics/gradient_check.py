@@ -4,11 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdbayes.core.namespace import Floats
-from sgdbayes.errors import warn_of_rounding
-from sgdbayes.inputs import validation
+from sgdbayes.errors import PrecisionWarning, warn
+from sgdbayes.inputs import tables, validation
 from sgdbayes.inputs.batched import require_batched
 from sgdbayes.inputs.differences import require_gradient
-from sgdbayes.inputs.tables import in_order
 from sgdbayes.targets.base import Distribution
 from sgdbayes.targets.data import DataModel
 
@@ -38,11 +37,8 @@ def check_gradient(target: Distribution, position: ArrayLike | None = None) -> N
     PrecisionWarning
         If the log density changes too little along some coordinate for differences to tell.
     """
-    if not isinstance(target, Distribution):
-        raise TypeError(
-            f"target must be a Density or a model, not {target!r}. "
-            "Wrap two functions as Density(log_prob, grad, dim=...)."
-        )
+    hint = "Wrap two functions as Density(log_prob, grad, dim=...)."
+    validation.instance("target", target, Distribution, "a Density or a model", hint)
     if not target.has_gradient:
         raise ValueError("This Density has no grad to check. Pass one after log_prob.")
     with np.errstate(all="ignore"):
@@ -62,9 +58,10 @@ def check_gradient(target: Distribution, position: ArrayLike | None = None) -> N
             )
         unchecked = require_gradient("log_prob", target.log_prob, claimed, points, target.names)
     if unchecked:
-        warn_of_rounding(
+        warn(
             f"The derivative in {', '.join(unchecked)} was not checked, because log_prob changes "
-            "by less than its rounding there. Pass a position typical of the density."
+            "by less than its rounding there. Pass a position typical of the density.",
+            PrecisionWarning,
         )
 
 
@@ -72,13 +69,11 @@ def _points(target: Distribution, position: ArrayLike | None) -> Floats:
     """The points to check, all within the support."""
     if position is None:
         generator = np.random.default_rng(0)
-        count, dim = 4 + (target.dim == 16), target.dim  # never as many points as coordinates
-        normal, unit = generator.standard_normal((count, dim)), generator.random((count, dim))
-        offsets = np.vstack([normal, unit, -unit, np.sort(unit) / dim])
+        normal, unit = generator.standard_normal((4, target.dim)), generator.random((4, target.dim))
+        offsets = np.vstack([normal, unit, -unit, np.sort(unit) / target.dim])
         points: Floats = offsets + (target.start if isinstance(target, DataModel) else 0)
     else:
-        position = in_order(position, target.names)
-        points = validation.positions("position", position, target.dim).reshape(-1, target.dim)
+        points = tables.points("position", position, target.names).reshape(-1, target.dim)
     is_inside = np.isfinite(target.log_prob(points))
     if not is_inside.any() or (position is not None and not is_inside.all()):
         place = "any point tried" if position is None or not len(points) else points[~is_inside][0]

@@ -8,20 +8,21 @@ from numpy.typing import NDArray
 
 from sgdbayes.core.namespace import Floats, to_host
 from sgdbayes.engine.devices import namespace
-from sgdbayes.errors import warn_of_rounding
+from sgdbayes.errors import PrecisionWarning, warn
 from sgdbayes.run import Run
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.base import MOST_DIMENSIONS, Target
 from sgdbayes.targets.control_variates import ControlVariates
+from sgdbayes.targets.quadratic import Quadratic
 
-FORMAT = np.finfo("float32")
-BLUR = 0.01  # the rounding of a column, as a share of its spread
-CONDITION = 2e6  # beyond this, rounding a matrix moves its least eigenvalue by a tenth
+FLOAT32 = np.finfo("float32")
+LARGEST_COLUMN_ERROR = 0.01  # the rounding of a column, as a share of its spread
+LARGEST_CONDITION = 2e6  # beyond this, rounding a matrix moves its least eigenvalue by a tenth
 ROWS = 4096  # enough to judge a column by
 SAMPLE = 32  # the chains, and the draws of each, that are looked at
 POINTS = 8  # at which the log density is computed again
 FEWEST_SPACINGS = 3  # in a typical step; rounding then adds 1% to its variance
-ROUGHEST = 0.05  # the standard deviation of the log density's rounding, in nats
+LARGEST_LOG_PROB_ERROR = 0.05  # the standard deviation of the log density's rounding, in nats
 
 
 def check_inputs(target: Target, sampler: Sampler) -> None:
@@ -33,17 +34,20 @@ def check_inputs(target: Target, sampler: Sampler) -> None:
     for name, table in target.tables.items():
         if table.dtype.kind == "f":
             _check_spread(name, table)
-    for name in ("A", "learning_rate"):
-        if np.ndim(given.get(name, 0)) == 2:
-            _check_condition(name, given[name], "Change to less correlated coordinates")
+    if isinstance(target, Quadratic) and target.dim <= MOST_DIMENSIONS:
+        _check_condition("A", target.A, "Change to less correlated coordinates")
     if "X" in target.tables and (X := target.tables["X"]).shape[1] <= MOST_DIMENSIONS:
         prior = given["prior_precision"] * given.get("noise_variance", 1.0) * np.eye(X.shape[1])
         _check_condition("XᵀX", X.T @ X + prior, "Centre the columns of X")
 
 
+def _warn(problem: str, remedy: str) -> None:
+    warn(f"{problem}. {remedy}, or use dtype='float64'.", PrecisionWarning)
+
+
 def _require_range(name: str, values: NDArray[Any]) -> None:
     size = float(max(values.max(), -values.min())) if values.dtype.kind == "f" else 0
-    if size and not float(FORMAT.tiny) <= size <= float(FORMAT.max):
+    if size and not float(FLOAT32.tiny) <= size <= float(FLOAT32.max):
         raise ValueError(
             f"{name} is too {'large' if size > 1 else 'small'} for float32: its largest "
             f"magnitude is {size:.3g}. Change its units, or use dtype='float64'."
@@ -54,27 +58,21 @@ def _check_spread(name: str, table: Floats) -> None:
     rows = table.reshape(len(table), -1)[:: max(1, len(table) // ROWS)]
     spread, error = rows.std(axis=0), (rows.astype("float32") - rows).std(axis=0)
     varies = spread > 1e-14 * np.abs(rows[0])  # by more than float64's own rounding
-    if (blurred := np.flatnonzero(varies & (error > BLUR * spread))).size:
+    if (blurred := np.flatnonzero(varies & (error > LARGEST_COLUMN_ERROR * spread))).size:
         first = blurred[0]
-        warn_of_rounding(
-            f"float32 rounds away the detail of {name}{f'[:, {first}]' * (table.ndim == 2)}, whose "
-            f"values are near {rows[0, first]:.3g} and vary by {spread[first]:.3g}. "
-            "Centre and scale it, or use dtype='float64'."
-        )
+        column = f"{name}[:, {first}]" if table.ndim == 2 else name
+        values = f"whose values are near {rows[0, first]:.3g} and vary by {spread[first]:.3g}"
+        _warn(f"float32 rounds away the detail of {column}, {values}", "Centre and scale it")
 
 
 def _check_condition(name: str, matrix: Floats, remedy: str) -> None:
     """In the best units, since floating point does not mind the units."""
-    units = np.sqrt(np.abs(np.diag(matrix)))
-    used = np.flatnonzero(units)
-    if 0 < used.size <= MOST_DIMENSIONS:
+    units = np.sqrt(np.diag(matrix))
+    if (used := np.flatnonzero(units)).size:
         condition = np.linalg.cond(matrix[np.ix_(used, used)] / np.outer(units[used], units[used]))
-        is_by_design = name == "learning_rate" and condition > 1e15  # it freezes a direction
-        if condition > CONDITION and not is_by_design:
-            warn_of_rounding(
-                f"The condition number of {name} is {condition:.1e} even after scaling, which is "
-                f"more than float32 can carry. {remedy}, or use dtype='float64'."
-            )
+        if condition > LARGEST_CONDITION:
+            problem = f"The condition number of {name} is {condition:.1e} even after scaling"
+            _warn(f"{problem}, which is more than float32 can carry", remedy)
 
 
 def check_draws(run: Run) -> None:
@@ -103,11 +101,11 @@ def _check_steps(run: Run, window: int) -> None:
         should_move &= np.any(rate, axis=1)  # a row of zeros freezes its coordinate
     if (lost := np.flatnonzero((steps < FEWEST_SPACINGS) & should_move)).size:
         first = lost[0]
-        warn_of_rounding(
+        _warn(
             f"float32 cannot resolve the steps of {run.names[first]}: near "
             f"{size[first]:.3g} its numbers are {np.spacing(size[first]):.1g} apart, and a step "
-            f"moves it by about {steps[first]:.1g} such spacings. The draws reflect rounding. "
-            "Shift that coordinate towards zero, take larger steps, or use dtype='float64'."
+            f"moves it by about {steps[first]:.1g} such spacings. The draws reflect rounding",
+            "Shift that coordinate towards zero, take larger steps",
         )
 
 
@@ -132,9 +130,9 @@ def _check_log_density(run: Run, target: Any) -> None:
     if np.array_equal(single, log_prob("float32")):  # else it is random
         with suppress(Exception):  # a plain function may insist on float32
             error = max(error, float((single - log_prob("float64")).std()))  # terms may cancel
-    if error > ROUGHEST:
-        warn_of_rounding(
+    if error > LARGEST_LOG_PROB_ERROR:
+        _warn(
             f"In float32 the log density, of size {size:.3g}, is rounded by about {error:.2g}. "
-            "That spoils the accept test, so the draws may follow the wrong law. "
-            "Use dtype='float64', or drop large constants from log_prob and centre the data."
+            "That spoils the accept test, so the draws may follow the wrong law",
+            "Drop large constants from log_prob and centre the data",
         )

@@ -1,7 +1,6 @@
 """Start a run, or carry one on from where it stopped."""
 
 import secrets
-import warnings
 from dataclasses import replace
 from typing import Literal
 
@@ -15,6 +14,7 @@ from sgdbayes.engine.float32 import check_draws
 from sgdbayes.engine.loop import Schedule, drive
 from sgdbayes.engine.progress import watching
 from sgdbayes.engine.start import check_start, starting_points
+from sgdbayes.errors import warn
 from sgdbayes.inputs import validation
 from sgdbayes.inputs.tables import numbered
 from sgdbayes.run import Run
@@ -97,24 +97,17 @@ def sample(
     >>> print(f"{run.draws.var():.1f}")
     0.5
     """
-    if not isinstance(target, Target):
-        raise TypeError(
-            f"target must be a Density, a model or a Diffusion, not {target!r}. "
-            "Wrap a function as Density(log_prob, dim=...)."
-        )
-    if not isinstance(sampler, Sampler):
-        raise TypeError(
-            f"sampler must be a sampler with its settings, like MALA(0.5): {sampler!r}."
-        )
+    hint = "Wrap a function as Density(log_prob, dim=...)."
+    validation.instance("target", target, Target, "a Density, a model or a Diffusion", hint)
+    validation.instance("sampler", sampler, Sampler, "a sampler with its settings, like MALA(0.5)")
     sampler.require_target(target)
     chains, draws = validation.count("chains", chains), validation.count("draws", draws)
     warmup, thin = validation.count("warmup", warmup, minimum=0), validation.count("thin", thin)
     seed = secrets.randbits(63) if seed is None else validation.count("seed", seed, minimum=0)
     stride, names = sampler.stride(target), sampler.draw_names(target)
     schedule = Schedule(warmup * stride, draws, thin * stride)
-    place = choose_device(
-        device, target.traits.runs_anywhere and sampler.traits.runs_anywhere, init
-    )
+    runs_anywhere = target.traits.runs_anywhere and sampler.traits.runs_anywhere
+    place = choose_device(device, runs_anywhere, init)
     xp = namespace(place, _precision(dtype))
     require_memory(xp, chains, draws, len(names))
     start = starting_points(init, chains, target.names, xp.dtype.name)
@@ -143,16 +136,15 @@ def sample(
         _checkpoint=checkpoint,
         _counted=checkpoint.steps - schedule.warmup,
     )
-    return finish(run)
+    return _with_warnings(run)
 
 
-def finish(run: Run, stacklevel: int = 3) -> Run:
+def _with_warnings(run: Run) -> Run:
     """Tell the caller of `sample` or `extend` what they should know before using the draws."""
     if run.interrupted:
-        warnings.warn(
-            f"Interrupted. The run keeps its first {run.device_draws.shape[1]} draws, "
-            "and run.extend carries on from there.",
-            stacklevel=stacklevel,
+        kept = run.device_draws.shape[1]
+        warn(
+            f"Interrupted. The run keeps its first {kept} draws; run.extend carries on from there."
         )
     check_draws(run)
     return run
@@ -183,7 +175,7 @@ def extend(run: Run, draws: int, progress: bool | str) -> Run:
         _checkpoint=after,
         _counted=run._counted + after.steps - before.steps,
     )
-    return finish(longer, stacklevel=4)
+    return _with_warnings(longer)
 
 
 def _require_whole(run: Run) -> None:

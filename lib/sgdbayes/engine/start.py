@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdbayes.core.eager import ArrayNamespace
+from sgdbayes.core.linalg import has_cholesky
 from sgdbayes.core.namespace import Array, Floats, to_host
 from sgdbayes.engine.float32 import check_inputs
 from sgdbayes.errors import chains_where, name_chains
@@ -93,10 +94,8 @@ def _require_descent(rate: object) -> None:
     sizes = np.abs(np.diag(rate))
     # A projection that freezes a coordinate leaves there the rounding of the other entries.
     slack = 1e-6 * sizes + 1e-13 * sizes.max() + np.finfo(float).tiny
-    try:
-        np.linalg.cholesky(rate + np.diag(slack))
-    except np.linalg.LinAlgError:
+    if not has_cholesky(rate + np.diag(slack)):
         raise ValueError(
             "learning_rate has a negative eigenvalue, so the chains would climb the loss. "
             "Use a positive definite matrix, or the rate from sgdbayes.tune."
-        ) from None
+        )

@@ -27,8 +27,6 @@ class Instrumented(Sampler):
 
     def sample(self, model: LossModel, **options: Any) -> Run:
         """A whole run, since part of one is of no use."""
-        if type(self.sgd).kernel is not SGD.kernel:
-            raise TypeError(f"{type(self.sgd).__name__} has a step of its own. Pass a plain SGD.")
         try:
             run = sample(model, self, **options)
         except DivergenceError as error:
@@ -36,3 +34,12 @@ class Instrumented(Sampler):
         if run.interrupted:
             raise KeyboardInterrupt
         return run
+
+
+def require_plain(sampler: Sampler, *kinds: type[Sampler]) -> None:
+    """Refuse any step but that of one of `kinds`, since an estimator takes that step itself."""
+    wanted = " or ".join(kind.__name__ for kind in kinds)
+    if not isinstance(sampler, kinds):
+        raise TypeError(f"sampler must be an {wanted}, not {sampler!r}.")
+    if all(type(sampler).kernel is not kind.kernel for kind in kinds):
+        raise TypeError(f"{type(sampler).__name__} has a step of its own. Pass a plain {wanted}.")

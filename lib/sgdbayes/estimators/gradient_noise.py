@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random
-from sgdbayes.estimators.base import Instrumented
+from sgdbayes.estimators.base import Instrumented, require_plain
 from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Info, Kernel
 from sgdbayes.samplers.minibatch import History
@@ -40,8 +40,8 @@ def gradient_noise(
     chains, seed, device
         As for :func:`sample`.
     """
-    if not isinstance(model, LossModel) or not isinstance(sampler, SGD):
-        raise TypeError(f"gradient_noise takes a model and an SGD, not {model!r} and {sampler!r}.")
+    validation.instance("model", model, LossModel, "a Quadratic, a regression or a Model")
+    require_plain(sampler, SGD)
     point = model.point(position)
     draws, init = validation.count("steps", steps), point if position is None else position
     run = Recorder(sampler).sample(
@@ -67,9 +67,8 @@ class Recorder(Instrumented):
         gradients = self.sgd.gradients(xp, target)
 
         def init(random: Random, position: Array) -> RecorderState:
-            return RecorderState(
-                position, gradients.start(random, position), xp.zeros_like(position)
-            )
+            history = gradients.start(random, position)
+            return RecorderState(position, history, xp.zeros_like(position))
 
         def step(random: Random, state: RecorderState) -> tuple[RecorderState, Info]:
             gradient, history = gradients.draw(random, state.position, state.history)
@@ -108,10 +107,8 @@ def online_covariance(
     chains, warmup, init, seed, device
         As for :func:`sample`.
     """
-    if not isinstance(model, LossModel) or not isinstance(sampler, SGD):
-        raise TypeError(
-            f"online_covariance takes a model and an SGD, not {model!r} and {sampler!r}."
-        )
+    validation.instance("model", model, LossModel, "a Quadratic, a regression or a Model")
+    require_plain(sampler, SGD)
     if sampler.batch_size < 2 or sampler.batching != "replacement" or sampler.sources:
         raise ValueError(
             "online_covariance compares one example with its batch, so sampler needs "
@@ -143,9 +140,8 @@ class Differences(Instrumented):
         ]
 
         def init(random: Random, position: Array) -> DifferenceState:
-            return DifferenceState(
-                position, self.sgd.at_rest(xp, position), xp.zeros_like(position)
-            )
+            velocity = self.sgd.at_rest(xp, position)
+            return DifferenceState(position, velocity, xp.zeros_like(position))
 
         def step(random: Random, state: DifferenceState) -> tuple[DifferenceState, Info]:
             first, rest = (draw(random, state.position, None, 0)[0] for draw in estimators)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random
-from sgdbayes.estimators.base import Instrumented
+from sgdbayes.estimators.base import Instrumented, require_plain
 from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Info, Kernel
 from sgdbayes.samplers.minibatch import History
@@ -43,9 +43,8 @@ class PriorFit:
 
     def __repr__(self) -> str:
         low, high = self.precisions[:, -1].min(), self.precisions[:, -1].max()
-        return (
-            f"PriorFit(prior_precision={self.prior_precision:.4g}, chains {low:.4g} to {high:.4g})"
-        )
+        chains = f"chains {low:.4g} to {high:.4g}"
+        return f"PriorFit(prior_precision={self.prior_precision:.4g}, {chains})"
 
 
 def variational_em(
@@ -88,14 +87,12 @@ def variational_em(
     chains, draws, warmup, thin, seed, device, engine, progress
         As for :func:`sample`. Each chain learns its own precision, during warm-up too.
     """
-    if not isinstance(model, DataModel) or not isinstance(sampler, SGD | SGFS):
-        raise TypeError(
-            "variational_em takes a regression or a Model, and an SGD or SGFS, "
-            f"not {model!r} and {sampler!r}."
-        )
+    validation.instance("model", model, DataModel, "a regression or a Model")
+    require_plain(sampler, SGD, SGFS)
     if not model.prior_precision:
         raise ValueError("prior_precision is the first guess, and must be positive: try 1.")
-    run = PriorLearning(sampler.as_sgd(model.dim), rate, decay, decay_steps).sample(
+    sgd = sampler.as_sgd(model.dim) if isinstance(sampler, SGFS) else sampler
+    run = PriorLearning(sgd, rate, decay, decay_steps).sample(
         model,
         chains=chains,
         draws=draws,

@@ -1,6 +1,5 @@
 """Find out whether a user's function treats each row of its argument separately."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from sgdbayes.core.eager import HOW_TO_BATCH
 from sgdbayes.core.namespace import Floats
+from sgdbayes.errors import warn
 
 Mask = NDArray[np.bool_]
 
@@ -68,4 +68,4 @@ def require_batched(
         )
         if not may_interact:
             raise ValueError(message)
-        warnings.warn(f"{message} Ignore this if the paths are meant to interact.", stacklevel=4)
+        warn(f"{message} Ignore this if the paths are meant to interact.")

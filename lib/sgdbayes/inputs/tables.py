@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from sgdbayes.core.namespace import Floats
 from sgdbayes.inputs import validation
-from sgdbayes.inputs.conversion import column_labels
 
 
 def numbered(dim: int, stem: str = "theta") -> tuple[str, ...]:
@@ -46,11 +45,6 @@ def distinct(labels: Iterable[object]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def of_columns(table: Any) -> tuple[str, ...]:
-    """A data frame's column labels; none for a plain array."""
-    return distinct(column_labels(table))
-
-
 def in_order(value: Any, names: tuple[str, ...], *, square: bool = False) -> Any:
     """A pandas object labelled with these names, put in their order; anything else as it is.
 
@@ -66,6 +60,24 @@ def in_order(value: Any, names: tuple[str, ...], *, square: bool = False) -> Any
     if square and value.shape == (len(names), len(names)):
         return value.iloc[order, order]
     return value.take(order, axis=axis)
+
+
+def points(name: str, value: Any, names: tuple[str, ...]) -> Floats:
+    """Of shape ``(..., dim)``. A column, or a number in one dimension, is one point."""
+    result, dim = validation.array(name, in_order(value, names)), len(names)
+    if result.shape == ((dim, 1) if dim > 1 else ()):
+        return result.reshape(dim)
+    if result.shape[-1:] != (dim,):
+        raise ValueError(f"{name} must have shape ({dim},) for each point, not {result.shape}.")
+    return result
+
+
+def point(name: str, value: Any, names: tuple[str, ...]) -> Floats:
+    """One point, which may come as a row or a column."""
+    result, dim = points(name, value, names), len(names)
+    if result.size != dim:
+        raise ValueError(f"{name} must have shape ({dim},), not {result.shape}.")
+    return result.reshape(dim)
 
 
 def locate(known: Sequence[str], name: object, error: type[Exception] = ValueError) -> int:

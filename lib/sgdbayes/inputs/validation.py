@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,12 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     return value
 
 
+def instance(name: str, value: object, kind: type | UnionType, wanted: str, hint: str = "") -> None:
+    """Refuse a value of another class. `wanted` is `kind` in words."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {wanted}, not {value!r}. {hint}".rstrip())
+
+
 def function(name: str, value: object) -> Callable[..., Any]:
     if not callable(value):
         raise TypeError(f"{name} must be a function, not {value!r}.")
@@ -70,26 +77,6 @@ def array(name: str, value: Any) -> Floats:
     result = np.array(real_numbers(name, value), dtype=np.float64, order="C")
     result.flags.writeable = False
     return result
-
-
-def positions(name: str, value: Any, dim: int) -> Floats:
-    """Points of shape ``(..., dim)``; a column, or a number in one dimension, is one point."""
-    result = _upright(array(name, value), dim)
-    if result.shape[-1:] != (dim,):
-        raise ValueError(f"{name} must have shape (..., {dim}), not {result.shape}.")
-    return result
-
-
-def point(name: str, value: Any, dim: int) -> Floats:
-    """One point, which may come as a row or a column."""
-    result = _upright(array(name, value), dim)
-    if result.shape not in ((dim,), (1, dim)):
-        raise ValueError(f"{name} must have shape ({dim},), not {result.shape}.")
-    return result.reshape(dim)
-
-
-def _upright(values: Floats, dim: int) -> Floats:
-    return values.reshape(dim) if values.shape == ((dim, 1) if dim > 1 else ()) else values
 
 
 def scales(name: str, value: Any, *, matrix: bool) -> float | Floats:
@@ -163,17 +150,12 @@ def root(name: str, covariance: Floats) -> Floats:
     return np.asarray(units[:, None] * axes * np.sqrt(values.clip(min=0)))
 
 
-def covariance(name: str, value: Any) -> Floats:
-    """A symmetric matrix with no negative eigenvalue."""
-    root(name, result := symmetric(name, value))
-    return result
-
-
 def variances(name: str, value: Any) -> float | Floats:
     """One variance for all coordinates, one for each, or a covariance matrix."""
     result = array(name, value)
     if result.ndim >= 2:
-        return covariance(name, result)
+        root(name, result := symmetric(name, result))  # refuses a negative eigenvalue
+        return result
     if not result.size or (result < 0).any():
         raise ValueError(f"{name} must hold variances, which are zero or positive, not {result}.")
     return result if result.ndim else float(result)
@@ -185,3 +167,15 @@ def definite_covariance(name: str, value: Any, dim: int) -> Floats:
     if len(matrix) != dim or not is_positive_definite(matrix):
         raise ValueError(f"{name} must be a positive definite covariance of shape {(dim, dim)}.")
     return matrix
+
+
+def metric(name: str, value: Any) -> str | Floats:
+    """Variances, a positive definite covariance, or the form of one that is to be learned."""
+    if isinstance(value, str):
+        return choice(name, value, ("diagonal", "dense"))
+    result = scales(name, value, matrix=True)
+    if isinstance(result, float):
+        raise ValueError(f"{name} must be a vector of variances or a covariance, not one number.")
+    if result.ndim == 2 and not is_positive_definite(result := symmetric(name, result)):
+        raise ValueError(f"{name} must be positive definite, like the target's covariance.")
+    return result

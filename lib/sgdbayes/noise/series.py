@@ -1,7 +1,6 @@
 """The lagged and long-run covariances of recorded noise."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtri, ndtri
 
 from sgdbayes.core.namespace import Floats
-from sgdbayes.errors import CollapseError, ShortSeriesWarning, chains_where, name_chains
+from sgdbayes.errors import CollapseError, ShortSeriesWarning, chains_where, name_chains, warn
 from sgdbayes.inputs import validation
 
 FALSE_ALARM = 1e-4  # how often a band of lags with no memory is taken to have some
@@ -37,20 +36,15 @@ def autocovariance(series: ArrayLike, max_lag: int) -> Floats:
         If a chain's series stops moving for good.
     """
     centred = _centred(series)
-    chains, steps, _ = centred.shape
+    chains, steps, dim = centred.shape
     if validation.count("max_lag", max_lag, minimum=0) >= steps:
         raise ValueError(f"max_lag must be below the series' {steps} steps, not {max_lag}.")
     length = scipy.fft.next_fast_len(steps + max_lag, real=True)
     spectrum = scipy.fft.rfft(centred, length, axis=1).transpose(1, 2, 0)
-    sums = np.stack(  # a row at a time, since there are far more frequencies than lags
-        [
-            scipy.fft.irfft(np.einsum("fc,fjc->fj", row, spectrum.conj()), length, axis=0)[
-                : max_lag + 1
-            ].copy()
-            for row in spectrum.transpose(1, 0, 2)
-        ],
-        axis=1,
-    )
+    sums = np.empty((max_lag + 1, dim, dim))
+    for row in range(dim):  # one at a time, since there are far more frequencies than lags
+        cross_spectrum = np.einsum("fc,fjc->fj", spectrum[:, row], spectrum.conj())
+        sums[:, row] = scipy.fft.irfft(cross_spectrum, length, axis=0)[: max_lag + 1]
     return np.asarray(sums / (chains * (steps - np.arange(max_lag + 1)))[:, None, None])
 
 
@@ -125,10 +119,9 @@ def green_kubo(series: ArrayLike) -> Floats:
         )
         if outliers.max() > max(LARGEST_ERROR, 3 / math.sqrt(chains * steps)):
             cause += ". A few values carry much of the variance, which may be infinite"
-        warnings.warn(
+        warn(
             f"{chains} × {steps} steps are too short to tell the long-run covariance: {cause}.",
             ShortSeriesWarning,
-            stacklevel=2,
         )
     variances, axes = np.linalg.eigh(sums[chosen])
     factor: Floats = back @ axes * np.sqrt(variances.clip(min=0))

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
+from sgdbayes.core.linalg import as_matrix
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random, Traits
 from sgdbayes.inputs import validation
 from sgdbayes.inputs.settings import Settings
@@ -65,8 +64,8 @@ class ScaledSource(NoiseSource):
 
     def geometric(self, dim: int, ratio: float) -> Autocovariance:
         self.width(dim)
-        factor = self.scale if np.ndim(self.scale) == 2 else self.scale * np.eye(dim)
-        return Autocovariance(np.dot(factor, np.transpose(factor))[None], ratio)
+        factor = as_matrix(self.scale, dim)
+        return Autocovariance((factor @ factor.T)[None], ratio)
 
 
 def clean_sources(name: str, value: object) -> tuple[NoiseSource, ...]:

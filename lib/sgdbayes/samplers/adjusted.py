@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from sgdbayes.core.linalg import is_positive_definite
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random
 from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Info, Kernel, Sampler
@@ -59,8 +58,6 @@ class AdjustedSampler(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.inverse_metric is not None:
-            self._clean("inverse_metric", _clean_metric)
         if isinstance(self.inverse_metric, str) and self.rate_value is not None:
             raise ValueError(
                 f"inverse_metric={self.inverse_metric!r} is learned along with {self.rate_name}. "
@@ -118,16 +115,3 @@ def accept_or_reject(
     accepted = finite & (xp.log1p(-random.uniform()) <= log_ratio)
     fields = (xp.where(accepted, new, old) for new, old in zip(proposal, current, strict=True))
     return current._make(fields), {"rejected": ~accepted, "nonfinite": ~finite}
-
-
-def _clean_metric(name: str, value: Any) -> str | Floats:
-    if isinstance(value, str):
-        return validation.choice(name, value, ("diagonal", "dense"))
-    result = validation.scales(name, value, matrix=True)
-    if isinstance(result, float):
-        raise ValueError(f"{name} must be a vector of variances or a covariance, not one number.")
-    if result.ndim == 2:
-        result = validation.symmetric(name, result)
-        if not is_positive_definite(result):
-            raise ValueError(f"{name} must be positive definite, like the target's covariance.")
-    return result

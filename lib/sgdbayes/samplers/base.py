@@ -22,6 +22,8 @@ CHECKS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("step_size", "time_step", "decay_steps"), validation.number),
     **dict.fromkeys(("batch_size", "n_steps", "window"), validation.count),
     "learning_rate": partial(validation.scales, matrix=True),
+    "scale": partial(validation.scales, matrix=False),
+    "inverse_metric": validation.metric,
     "momentum": partial(validation.share, one=False, why="; 0.9 is common"),
     "decay": partial(
         validation.share, one=True, why=": the steps would have a finite sum, and freeze"
@@ -143,9 +145,11 @@ class Sampler(Settings, ABC):
         return target.names
 
     def require_target(self, target: Target) -> None:
+        """Refuse one of the wrong kind, or of another dimension than a vector or matrix rate."""
         if not isinstance(target, kind := self.target_type):
             need = NEEDS.get(kind, f"needs a {kind.__name__}")
             raise TypeError(
                 f"{type(self).__name__} {need}, not {target!r}. For a Density, use ULA, MALA or "
                 "HMC; for a Diffusion, use EulerMaruyama."
             )
+        validation.fits(self.rate_name, self.rate_value, target.dim)

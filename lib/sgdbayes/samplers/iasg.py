@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random
-from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Info, Kernel, LinearUpdate
 from sgdbayes.samplers.minibatch import History, MinibatchSampler
 from sgdbayes.targets.base import LossModel
@@ -58,7 +57,6 @@ class IASG(MinibatchSampler):
         return self.window or batches.per_epoch
 
     def kernel(self, xp: Namespace, target: LossModel) -> Kernel:
-        validation.fits("learning_rate", self.learning_rate, target.dim)
         window, gradients = self.stride(target), self.gradients(xp, target)
         rate = xp.constant(self.learning_rate)
 

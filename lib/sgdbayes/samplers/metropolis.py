@@ -4,10 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random
-from sgdbayes.inputs import validation
 from sgdbayes.samplers.adjusted import AdjustedSampler, Geometry, InverseMetric
-from sgdbayes.samplers.base import Kernel
-from sgdbayes.targets.base import Distribution
 
 
 class State(NamedTuple):
@@ -40,11 +37,6 @@ class Metropolis(AdjustedSampler):
     is_exact = True
     acceptance_goal = 0.25
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.scale is not None:
-            self._clean("scale", validation.scales, matrix=False)
-
     def start(self, space: Geometry, position: Array) -> State:
         return State(position, space.density.log_prob(position))
 
@@ -54,7 +46,3 @@ class Metropolis(AdjustedSampler):
         move = space.stretch(size * random.normal(space.dim))
         proposal = self.start(space, state.position + move)
         return proposal, proposal.log_prob - state.log_prob
-
-    def kernel(self, xp: Namespace, target: Distribution) -> Kernel:
-        validation.fits("scale", self.rate_value, target.dim)
-        return super().kernel(xp, target)

@@ -60,10 +60,6 @@ class SGD(MinibatchSampler):
     def sources(self) -> tuple[NoiseSource, ...]:
         return cast(tuple[NoiseSource, ...], self.noise)  # as __post_init__ left it
 
-    def as_sgd(self, dim: int) -> "SGD":
-        """The SGD beneath a sampler, which here is itself."""
-        return self
-
     def at_rest(self, xp: Namespace, position: Array) -> Array | None:
         """The first velocity."""
         return xp.zeros_like(position) if self.momentum else None

@@ -36,12 +36,13 @@ The header holds:
 
 import json
 import os
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sgdbayes.errors import warn
+from sgdbayes.inputs import validation
 from sgdbayes.run import Checkpoint, Run
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.storage import archive, fingerprints, migration, objects, trees
@@ -74,10 +75,9 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
     members = {"draws": run.draws, "header": np.array(text.encode())} | arrays
     archive.write(path, VERSION, members)
     if obstacle:
-        warnings.warn(
+        warn(
             f"{os.fspath(path)} has the draws, but cannot be extended: the hidden state of the "
-            f"noise holds {obstacle}. Keep it in numbers, arrays, tuples, lists and dicts.",
-            stacklevel=3,
+            f"noise holds {obstacle}. Keep it in numbers, arrays, tuples, lists and dicts."
         )
 
 
@@ -123,10 +123,8 @@ def load(
     ...     file["draws"].shape
     (4, 100, 1)
     """
-    if not isinstance(target, Target | None):
-        raise TypeError(f"target must be the run's Density, model or Diffusion, not {target!r}.")
-    if not isinstance(sampler, Sampler | None):
-        raise TypeError(f"sampler must be the run's sampler, with its settings, not {sampler!r}.")
+    validation.instance("target", target, Target | None, "the run's Density, model or Diffusion")
+    validation.instance("sampler", sampler, Sampler | None, "the run's sampler, with its settings")
     members = archive.read(path, VERSION)
     with archive.reading(path):
         run = _run(members)

@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sgdbayes.core.eager import HOST
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random, Traits
-from sgdbayes.inputs import validation
-from sgdbayes.inputs.tables import in_order, numbered
+from sgdbayes.inputs import tables
 from sgdbayes.targets.batches import Batches
 from sgdbayes.targets.laplace import LocalModel
 
@@ -49,7 +48,7 @@ class Target(ABC):
     @cached_property
     def names(self) -> tuple[str, ...]:
         """A distinct name for each coordinate: a column, a symbol, or else ``"theta[i]"``."""
-        return numbered(self.dim)
+        return tables.numbered(self.dim)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self):  # what was derived from the old value would go stale
@@ -65,7 +64,7 @@ class Target(ABC):
         """Bring the target to a device, as a named tuple of functions."""
 
     def _evaluate(self, function: Callable[[Array], Array], position: ArrayLike) -> Floats:
-        points = validation.positions("position", in_order(position, self.names), self.dim)
+        points = tables.points("position", position, self.names)
         with np.errstate(all="ignore"):
             values = function(points.reshape(-1, self.dim))
         result: Floats = values.reshape(points.shape[:-1] + values.shape[1:])[()]
@@ -129,9 +128,7 @@ class LossModel(Distribution):
 
     def point(self, position: ArrayLike | None) -> Floats:
         """One validated position, by default the mode."""
-        if position is None:
-            return self.mode()
-        return validation.point("position", in_order(position, self.names), self.dim)
+        return self.mode() if position is None else tables.point("position", position, self.names)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n={self.n}, dim={self.dim})"

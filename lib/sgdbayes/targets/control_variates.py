@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from sgdbayes.core.linalg import row_covariance
 from sgdbayes.core.namespace import Array, Floats, Namespace
-from sgdbayes.inputs import validation
-from sgdbayes.inputs.tables import in_order
+from sgdbayes.inputs import tables, validation
 from sgdbayes.targets.base import GradientEstimator, LogDensity, LossModel
 from sgdbayes.targets.batches import Batches
 from sgdbayes.targets.data import DataModel, estimator
@@ -33,15 +32,10 @@ class ControlVariates(LossModel):
     """
 
     def __init__(self, model: DataModel, anchor: ArrayLike | None = None) -> None:
-        if not isinstance(model, DataModel):
-            raise TypeError(
-                f"model must have rows of data, as the regressions and Model do, not {model!r}."
-            )
+        validation.instance("model", model, DataModel, "a regression or a Model, with rows of data")
         self.model, self.n, self.dim, self.names = model, model.n, model.dim, model.names
         self.traits, self.tables = model.traits, model.tables
-        self.anchor = validation.point(
-            "anchor", model.mode() if anchor is None else in_order(anchor, self.names), self.dim
-        )
+        self.anchor = tables.point("anchor", model.mode() if anchor is None else anchor, self.names)
         self._anchor_gradient = model.loss_gradient(self.anchor)
         if not np.isfinite(self._anchor_gradient).all():
             raise ValueError("The gradient is not finite at anchor. Choose one near the mode.")

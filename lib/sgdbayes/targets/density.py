@@ -57,12 +57,12 @@ class Density(Distribution):
                 f"log_prob must be a function, not {log_prob!r}. "
                 "For a SymPy expression, use Density.from_sympy."
             )
-        if grad is not None and not callable(grad):
-            raise TypeError(f"grad must be a function or None, not {grad!r}.")
         self.dim = validation.count("dim", dim)
         self.names = given(names, self.dim)
         self.has_gradient = grad is not None
-        self._functions = {"log_prob": log_prob, "grad": grad}
+        self._functions = {"log_prob": log_prob}
+        if grad is not None:
+            self._functions["grad"] = validation.function("grad", grad)
 
     @staticmethod
     def from_sympy(log_prob: Any, symbols: Sequence[Any] | Any) -> "Density":
@@ -83,13 +83,13 @@ class Density(Distribution):
 
     def bind(self, xp: Namespace) -> LogDensity:
         def call(name: str, rank: int, at: Array) -> Array:
-            if not (function := self._functions[name]):
+            if name not in self._functions:
                 raise ValueError(
                     "This Density has no grad. Pass one, derive it with Density.from_sympy, or "
                     "use Metropolis."
                 )
             try:
-                return xp.call(name, function, at.shape[:rank], at)
+                return xp.call(name, self._functions[name], at.shape[:rank], at)
             except np.linalg.LinAlgError:  # one extreme proposal fails the whole batch, so find it
                 if len(at) == 1:
                     return xp.cast(np.full(at.shape[:rank], np.nan))

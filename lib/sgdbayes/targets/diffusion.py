@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgdbayes.core.eager import HOST
+from sgdbayes.core.linalg import as_matrix
 from sgdbayes.core.namespace import PLAIN_FUNCTIONS, Array, Floats, Namespace
 from sgdbayes.inputs import validation
 from sgdbayes.targets.base import Target
@@ -81,24 +82,23 @@ class Diffusion(Target):
         return ExpressionDiffusion(drift, noise, symbols)
 
     def bind(self, xp: Namespace) -> Coefficients:
-        shape, given = (self.dim, self.noise_dim), self._noise
-        if not callable(given):
-            constant = xp.constant(given if np.ndim(given) == 2 else given * np.eye(self.dim))
+        given = self._noise
 
         def drift(position: Array) -> Array:
             return xp.call("drift", self._drift, position.shape, position)
 
         def noise(position: Array) -> Array:
             if callable(given):
-                return xp.call("noise", given, (len(position), *shape), position)
+                return xp.call("noise", given, (len(position), self.dim, self.noise_dim), position)
             return xp.zeros_like(position)[:, :, None] + constant
 
-        def kick(position: Array, wiener: Array) -> Array:
+        def noise_term(position: Array, wiener: Array) -> Array:
             if callable(given):
                 return xp.dot(noise(position), wiener[:, None, :])
             return xp.apply(constant, wiener)
 
-        return Coefficients(drift, lambda x: noise(x).reshape((len(x), -1)), kick)
+        constant = None if callable(given) else xp.constant(as_matrix(given, self.dim))
+        return Coefficients(drift, lambda x: noise(x).reshape((len(x), -1)), noise_term)
 
     def drift(self, position: ArrayLike) -> Floats:
         """:math:`b` at positions of shape ``(..., dim)``."""

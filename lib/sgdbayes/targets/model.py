@@ -15,7 +15,6 @@ from sgdbayes.inputs import tables, validation
 from sgdbayes.inputs.batched import Mask, mixes_rows
 from sgdbayes.inputs.conversion import real_numbers
 from sgdbayes.inputs.differences import jacobian, require_gradient
-from sgdbayes.inputs.tables import given, in_order
 from sgdbayes.targets.data import DataModel, RowSums
 from sgdbayes.targets.laplace import LocalModel
 
@@ -93,11 +92,9 @@ class Model(DataModel):
             validation.function(name, function)
         parts = _clean_data(data)
         self.n, self.dim = len(parts[0]), validation.count("dim", dim)
-        self.names = given(names, self.dim)
+        self.names = tables.given(names, self.dim)
         self.prior_precision = validation.number("prior_precision", prior_precision, zero=True)
-        self.start = validation.point(
-            "start", np.zeros(self.dim) if start is None else in_order(start, self.names), self.dim
-        )
+        self.start = tables.point("start", np.zeros(dim) if start is None else start, self.names)
         with np.errstate(all="ignore"):
             self.data = self._usable(parts)
         self.tables = {f"data[{index}]": part for index, part in enumerate(self.data)}

@@ -12,6 +12,7 @@ from sgdbayes.core.eager import HOST
 from sgdbayes.core.linalg import mean_outer, row_covariance
 from sgdbayes.core.namespace import Array, Floats, Namespace, Rows
 from sgdbayes.inputs import tables, validation
+from sgdbayes.inputs.conversion import column_labels
 from sgdbayes.targets.data import DataModel, RowSums
 from sgdbayes.targets.laplace import LaplaceFrame, LocalModel
 
@@ -27,7 +28,7 @@ class Regression(DataModel):
     def __init__(self, X: ArrayLike, y: ArrayLike, prior_precision: float = 1.0) -> None:
         self.X = tables.features(X)
         self.n, self.dim = self.X.shape
-        self.names = tables.of_columns(X) or tables.numbered(self.dim)
+        self.names = tables.distinct(column_labels(X)) or tables.numbered(self.dim)
         self.y = self._encode(tables.column(validation.array("y", y), self.n))
         tables.require_aligned({"X": X, "y": y})
         self.tables = {"X": self.X, "y": self.y}

@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from sgdbayes.core.namespace import Array, Floats, Namespace, Rows, to_host
 from sgdbayes.inputs import tables, validation
+from sgdbayes.inputs.conversion import column_labels
 from sgdbayes.targets.data import DataModel, RowSums
 from sgdbayes.targets.laplace import LocalModel
 
@@ -65,7 +66,7 @@ class SoftmaxRegression(DataModel):
         if self.classes < 2:
             raise ValueError(f"y must hold two labels or more, not only {self.labels[0]}.")
         self.dim = self.classes * self.X.shape[1]
-        if columns := tables.of_columns(X):
+        if columns := tables.distinct(column_labels(X)):
             self.names = tables.distinct(f"{x}[{label}]" for label in self.labels for x in columns)
         self.prior_precision = validation.number("prior_precision", prior_precision, zero=True)
 

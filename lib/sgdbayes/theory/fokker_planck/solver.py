@@ -51,8 +51,7 @@ class FokkerPlanck:
     """
 
     def __init__(self, diffusion: Diffusion, bounds: ArrayLike, cells: ArrayLike) -> None:
-        if not isinstance(diffusion, Diffusion):
-            raise TypeError(f"diffusion must be a Diffusion, not {diffusion!r}.")
+        validation.instance("diffusion", diffusion, Diffusion, "a Diffusion")
         edges = _edges(diffusion.dim, bounds, cells)
         centres = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
         self.points = _mesh(centres)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from sgdbayes.core.linalg import symmetrise
+from sgdbayes.core.linalg import has_cholesky, symmetrise
 from sgdbayes.core.namespace import Floats
 from sgdbayes.theory.tuning.bfgs import minimise
 
@@ -97,10 +97,10 @@ def _alternate(problem: Problem, noise: Floats, logs: Floats) -> tuple[float, Fl
         if np.abs(logs - previous).max() < 1e-5:
             axes, _, divisors = _modes(problem, np.exp(logs))
             margins = (1e-3 * problem.noise + sign * (grown - noise) for sign in (1, -1))
-            if all(_is_positive(axes.T @ margin @ axes / divisors) for margin in margins):
+            if all(has_cholesky(axes.T @ margin @ axes / divisors) for margin in margins):
                 return _try(frozen, precision, logs).loss, np.exp(logs)
         noise, multiplier, previous = grown, problem.growth(trial.sensitivity), logs
-        if not _is_positive(precision + multiplier):
+        if not has_cholesky(precision + multiplier):
             break
         logs = _minimise(frozen._replace(noise=noise), logs, multiplier)
     return None
@@ -109,13 +109,6 @@ def _alternate(problem: Problem, noise: Floats, logs: Floats) -> tuple[float, Fl
 def _minimise(problem: Problem, logs: Floats, multiplier: Floats | float = 0.0) -> Floats:
     attempt = partial(_try, problem, np.linalg.inv(problem.target) + multiplier)
     return minimise(lambda point: attempt(point)[:2], logs)
-
-
-def _is_positive(matrix: Floats) -> bool:
-    try:
-        return bool(np.isfinite(np.linalg.cholesky(matrix)).all())
-    except np.linalg.LinAlgError:
-        return False
 
 
 def covariance_at(problem: Problem, rates: Floats) -> Floats:
@@ -158,7 +151,7 @@ def _try(problem: Problem, weight: Floats, logs: Floats) -> Trial:
         return symmetrise((known + grown.reshape(known.shape)) / divisors)
 
     cov, weight = solve(axes.T @ problem.noise @ axes), axes.T @ weight @ axes
-    if not _is_positive(cov):
+    if not has_cholesky(cov):
         return unstable
     adjoint = solve(weight - np.linalg.inv(cov))
     slopes = 2 * np.sum(loadings * (adjoint @ cov @ loadings), axis=0)
