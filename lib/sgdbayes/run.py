@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sgdbayes.core.namespace import Array, Floats, to_host
 from sgdbayes.samplers.base import Sampler
-from sgdbayes.targets.base import Target
+from sgdbayes.targets.base import LossModel, Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,6 +83,22 @@ class Run:
         if (lost := self._absent.get("sampler")) is None:
             return True
         return lost["class"] == type(self.sampler).__name__ and not self.sampler.traits.is_storable
+
+    def _model(self) -> LossModel | None:
+        """The target, if that is a model. A ValueError says why its theory would not apply."""
+        if self.target is None:
+            raise ValueError(
+                "The run's target was made of plain functions, which a file cannot keep. "
+                "If it is a model, give it again, as load(path, target=...)."
+            )
+        if not self._knows_sampler:
+            raise ValueError(
+                "The run's sampler was of a class that a file cannot keep. "
+                "Give it again, as load(path, sampler=...)."
+            )
+        if self.names != self.target.names:
+            raise ValueError("The draws are not positions, but whatever the sampler observes.")
+        return self.target if isinstance(self.target, LossModel) else None
 
     def _total(self, name: str) -> Floats:
         none = np.zeros(len(self.device_draws))

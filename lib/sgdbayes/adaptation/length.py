@@ -42,6 +42,5 @@ class ChEES:
         values = totals / counts.clip(min=1)
         enough = (counts > 0) & (values >= NEAR * values[-1])
         found = STRETCH * (int(np.argmax(enough)) - 0.25)  # between two lengths
-        return float(
-            length * (found / length) ** (acceptances.size / (acceptances.size + PRIOR_COUNT))
-        )
+        weight = acceptances.size / (acceptances.size + PRIOR_COUNT)
+        return float(length * (found / length) ** weight)

@@ -47,9 +47,8 @@ def refine(root: Floats, positions: Moments, gradients: Moments, most_growth: fl
     if (is_still := variances <= 0).any():  # its moves are lost to rounding, so lengthen them
         return np.asarray(root * np.where(is_still, most_growth, 1))
     if root.ndim == 1:
-        return np.asarray(
-            root * np.sqrt(spread / np.sqrt(np.maximum(score_spread * spread, most_growth**-2)))
-        )
+        product = np.maximum(score_spread * spread, most_growth**-2)
+        return np.asarray(root * np.sqrt(spread / np.sqrt(product)))
     # Few points cannot tell correlations, so shrink both matrices towards their diagonals.
     shrinkage = max(1e-9, min(1.0, len(root) / positions.count) ** 3)
     spread, score_spread = (

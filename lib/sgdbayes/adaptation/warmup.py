@@ -68,10 +68,8 @@ class Warmup:
         is_dense = self.learns_metric and (form == "dense" if form else self.dim <= MOST_DENSE)
         identity = np.eye(self.dim) if is_dense else np.ones(self.dim)
         self.log_steps = np.full(self.chains, math.log(sampler.rate_value or 1.0))
-        self.duration = (
-            2.0 if self.learns_step else 4 * sampler.rate_value
-        )  # of the longest trajectory
-        self.longest = 1  # the same in leapfrog steps, in the latest window
+        self.duration = 2.0 if self.learns_step else 4 * sampler.rate_value  # of a trajectory
+        self.longest = 1  # the most leapfrog steps in one, in the latest window
         self.centre, self.reach = start.mean(axis=0), np.maximum(np.abs(start).sum(axis=1), 1)
         self._enter(identity if given is None else given, xp.cast(start))
 
@@ -89,9 +87,8 @@ class Warmup:
             if 3 * last > steps:
                 self.rescue()
             if self.learns_metric:
-                root = refine(
-                    self.root, self.positions, self.gradients, 100 if last < shared else 3
-                )
+                most_growth = 100 if last < shared else 3
+                root = refine(self.root, self.positions, self.gradients, most_growth)
                 self._enter(root, self.state.position)
         self.search()
         for first, last in pairwise(np.linspace(shared, steps, 4).astype(int).tolist()):
@@ -187,13 +184,9 @@ class Warmup:
             return 1, False
         if self.sampler.n_steps:
             return self.sampler.n_steps, self.sampler.jitter
-        most = (
-            EARLY_LENGTH
-            if is_early
-            else min(max(EARLY_LENGTH, LENGTH_GROWTH * self.longest), LONGEST)
-        )
+        most = EARLY_LENGTH if is_early else max(EARLY_LENGTH, LENGTH_GROWTH * self.longest)
         steps = self.duration / np.exp(np.median(self.log_steps))
-        return int(np.clip(np.round(steps), SHORTEST, most)), True
+        return int(np.clip(np.round(steps), SHORTEST, min(most, LONGEST))), True
 
     def _step(self, length: int) -> tuple[Array, Floats]:
         """Advance every chain. Return what each proposed, and its acceptance probability."""
@@ -206,9 +199,8 @@ class Warmup:
     def _tune_step(self, acceptances: Floats, length: int, index: int, is_shared: bool) -> None:
         """Robbins–Monro. The gain starts afresh in each window, until the step is shared."""
         goal = self.sampler.acceptance_goal
-        errors = (
-            np.nan_to_num(acceptances, nan=ACCEPTANCE_OFF_SUPPORT if length > 1 else 0.0) - goal
-        )
+        off_support = ACCEPTANCE_OFF_SUPPORT if length > 1 else 0.0
+        errors = np.nan_to_num(acceptances, nan=off_support) - goal
         self.shared_steps += is_shared
         gain = (3 + (self.shared_steps or index)) ** -0.6 / math.sqrt(goal * (1 - goal))
         self.log_steps += gain * (errors.mean() if is_shared else errors)

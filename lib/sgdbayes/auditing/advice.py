@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from sgdbayes.theory.tuning.tune import tune
 
 MOST_HALVINGS = 40  # of a Langevin step's variance
 SLOWER = 30  # how much slower a change of step may be than a change of sampler
-FORMS: tuple[Literal["scalar", "full"], ...] = ("scalar", "full")
 Candidates = Iterator[tuple[Sampler, str]]
 
 
@@ -79,6 +78,8 @@ def _corrections(subject: Subject) -> Iterator[tuple[str, Subject]]:
 
 
 class Remedy(NamedTuple):
+    """Settings that are predicted to be on target, and the change to them in words."""
+
     sampler: Sampler
     change: str
     thin: int  # steps in which it relaxes
@@ -117,7 +118,7 @@ def find_remedy(
 
 
 def _tunings(model: LossModel, size: int, target: Any) -> Candidates:
-    for form in FORMS:
+    for form in ("scalar", "full"):
         try:
             tuned = tune(model, size, target=target, form=form)
         except (ValueError, ArithmeticError):

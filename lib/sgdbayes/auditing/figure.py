@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from sgdbayes.auditing.spread import Comparison
 from sgdbayes.core.namespace import Floats
-from sgdbayes.diagnostics.estimates import distances
+from sgdbayes.diagnostics.estimates import distances, z_scores
 
 RUN = "#0072B2"
 STYLES = {
@@ -71,9 +71,7 @@ def _ratios(axes: Axes, comparisons: dict[str, Comparison], tolerance: float) ->
 
 
 def _tails(axes: Axes, draws: Floats) -> None:
-    points = draws.reshape(-1, draws.shape[2])
-    units = points.std(axis=0)
-    scores = np.abs(points - points.mean(axis=0)) / np.where(units > 0, units, np.inf)
+    scores = np.abs(z_scores(draws, draws)).reshape(-1, draws.shape[2])
     worst = np.sort(scores[:, np.mean(scores**4, axis=0).argmax()])[::-1]
     ranks = np.unique(np.geomspace(1, len(worst), MOST_POINTS).astype(int))
     grid = np.linspace(0, 6, 100)

@@ -10,6 +10,7 @@ from sgdbayes.auditing.spread import Comparison, Spread, exact_ratios, within
 from sgdbayes.auditing.stationarity import RHAT_LIMIT, diagnose
 from sgdbayes.auditing.subject import Subject
 from sgdbayes.core.namespace import Floats
+from sgdbayes.diagnostics.estimates import z_scores
 from sgdbayes.errors import UnstableError
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.laplace import LaplaceFrame
@@ -46,8 +47,7 @@ class Findings:
         subject = self.subject
         points = subject.draws.reshape(-1, subject.draws.shape[2])
         centred = points - points.mean(axis=0)
-        units = np.sqrt(np.mean(centred**2, axis=0))
-        kurtosis = np.mean((centred / np.where(units > 0, units, np.inf)) ** 4, axis=0) - 3
+        kurtosis = np.mean(z_scores(points, subject.draws) ** 4, axis=0) - 3
 
         if subject.divergences:
             self.advice.append(

@@ -38,8 +38,7 @@ def from_arrays(
     _require_definite(curvature)
     gradients = _gradients(example_gradients, n, dim)
     short_batch, notes = False, []
-    if drop_last not in (None, True, False):
-        raise TypeError(f"drop_last must be True or False, not {drop_last!r}.")
+    drop_last = None if drop_last is None else validation.flag("drop_last", drop_last)
 
     model = Quadratic(curvature, row_covariance(gradients), n)
     if (batches := sampler.batches(n)) and batches.batching == "reshuffle" and n % batches.size:

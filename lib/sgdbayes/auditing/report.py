@@ -91,10 +91,8 @@ class Audit:
         for key, detail in details.items():
             lines.append(f"  {key.replace('_', ' '):<14}{ANSWERS[self.verdicts[key]]:<5}{detail}")
         if self.comparisons:
-            lines += [
-                "",
-                _row("against", "sd ratios", "error", "offset", "KL to", "KL from", "floor"),
-            ]
+            headings = _row("against", "sd ratios", "error", "offset", "KL to", "KL from", "floor")
+            lines += ["", headings]
             lines += [_comparison_row(*entry) for entry in self.comparisons.items()]
         return "\n".join([*lines, *bulleted({"What to change": self.advice, "Notes": self.notes})])
 

@@ -59,8 +59,8 @@ class Spread:
         self.points = (points - mean) @ frame.transform.T
         self.shift = None if mode is None else frame.transform @ (mean - mode)
         standard = self.points @ _axes(_moments(self.points))[0]
-        identity = np.eye(standard.shape[1])
-        scatter = sum(np.sum((_moments(block) - identity) ** 2) for block in _blocks(standard))
+        identity, blocks = np.eye(standard.shape[1]), np.array_split(standard, BLOCKS)
+        scatter = sum(np.sum((_moments(block) - identity) ** 2) for block in blocks)
         self.spread_floor = float(scatter / (BLOCKS * (BLOCKS - 1)) / 4)
         self.centre_floor = float(np.sum(_errors(standard) ** 2) / 2)
 
@@ -76,9 +76,8 @@ class Spread:
         variances, errors = squares.mean(axis=0), math.sqrt(2) * _errors(squares)
         pooled = squares.mean(axis=1, keepdims=True)
         limit = -stdtrit(BLOCKS - 1, FALSE_ALARM / (len(variances) + 1))
-        departs = _departs(variances, errors, limit, tolerance) or _departs(
-            pooled.mean(axis=0), _errors(pooled), limit, tolerance
-        )
+        departs = _departs(variances, errors, limit, tolerance)
+        departs |= _departs(pooled.mean(axis=0), _errors(pooled), limit, tolerance)
 
         observed = _moments(scores)
         shift, offset, floor = np.zeros(len(observed)), None, self.spread_floor
@@ -114,13 +113,9 @@ def _moments(points: Floats) -> Floats:
     return points.T @ points / len(points)
 
 
-def _blocks(values: Floats) -> list[Floats]:
-    return np.array_split(values, BLOCKS)
-
-
 def _errors(values: Floats) -> Floats:
     """The standard error of each column's mean."""
-    means = np.array([block.mean(axis=0) for block in _blocks(values)])
+    means = np.array([block.mean(axis=0) for block in np.array_split(values, BLOCKS)])
     return np.asarray(means.std(axis=0, ddof=1) / math.sqrt(BLOCKS))
 
 
@@ -140,9 +135,8 @@ def _held_out(scores: Floats) -> Floats:
 
 def _departs(variances: Floats, errors: Floats, limit: float, tolerance: float) -> bool:
     positive = variances.clip(min=1e-300)
-    return bool(
-        np.any(np.abs(np.log(positive)) > 2 * math.log1p(tolerance) + limit * errors / positive)
-    )
+    allowed = 2 * math.log1p(tolerance) + limit * errors / positive
+    return bool(np.any(np.abs(np.log(positive)) > allowed))
 
 
 def _kl_or_infinite(cov: Floats, shift: Floats) -> tuple[float, float]:

@@ -14,6 +14,8 @@ ROUNDING = 1e-13  # relative movement that is only the jitter of a fixed point
 
 
 class Mixing(NamedTuple):
+    """The convergence diagnostics of each coordinate."""
+
     rhat: Floats  # infinite for a frozen coordinate
     ess: Floats  # the lesser of bulk and tail
     frozen: list[int]  # coordinates that no chain moves

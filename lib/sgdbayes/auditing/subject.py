@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgdbayes.core.namespace import Floats
-from sgdbayes.diagnostics.reference import model_of
 from sgdbayes.inputs.tables import numbered
 from sgdbayes.run import Run
 from sgdbayes.samplers.base import Sampler
@@ -51,7 +50,7 @@ def from_run(run: Run) -> Subject:
     require_size(*run.device_draws.shape)
     model, mode, notes = None, None, []
     try:
-        if not (model := model_of(run)):
+        if not (model := run._model()):
             notes.append("The target is not a model, so there is no covariance to compare with.")
     except ValueError as error:
         notes.append(f"There is no covariance to compare with. {error}")

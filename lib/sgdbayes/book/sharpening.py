@@ -16,10 +16,10 @@ def sharpened_moments(
 ) -> tuple[Floats, Floats]:
     """Each chain's first and second moments, from consecutive whitened iterates of SGD.
 
-    A step is its conditional mean, which the full gradient gives, plus a surprise. If the batches
-    are unbiased, the surprise and its product with that mean average to zero, whatever the loss and
-    the noise. Subtracting any linear function of those two averages therefore adds no bias. The
-    Hessian only chooses the function that removes most variance.
+    A step is its conditional mean, which the full gradient gives, plus an innovation. If the
+    batches are unbiased, the innovation and its product with that mean average to zero, whatever
+    the loss and the noise. They are control variates: subtracting any linear function of those two
+    averages adds no bias. The Hessian only chooses the function that removes most variance.
 
     Parameters
     ----------
@@ -33,11 +33,11 @@ def sharpened_moments(
     gain = white.frame.transform * rate
     contraction = np.eye(white.dim) - gain @ white.model.hessian() @ white.factor
     expected = draws[:, :-1] - _full_gradients(white, draws[:, :-1]) @ gain.T
-    surprise = draws[:, 1:] - expected
-    products = expected.mT @ surprise / surprise.shape[1]
-    drift = np.linalg.solve(np.eye(white.dim) - contraction, surprise.mean(axis=1).T).T
-    swell = [solve_discrete_lyapunov(contraction, each + each.T) for each in products]
-    return draws.mean(axis=1) - drift, second_moments(draws) - np.array(swell)
+    innovation = draws[:, 1:] - expected
+    products = expected.mT @ innovation / innovation.shape[1]
+    mean_errors = np.linalg.solve(np.eye(white.dim) - contraction, innovation.mean(axis=1).T).T
+    cov_errors = [solve_discrete_lyapunov(contraction, each + each.T) for each in products]
+    return draws.mean(axis=1) - mean_errors, second_moments(draws) - np.array(cov_errors)
 
 
 def _full_gradients(white: Whitened, draws: Floats) -> Floats:
@@ -49,10 +49,8 @@ def _full_gradients(white: Whitened, draws: Floats) -> Floats:
     positions = white.mode + draws.reshape(-1, white.dim)[nodes] @ white.factor.T
     gradients = white.model.loss_gradient(positions)
     coefficients = np.linalg.lstsq(monomials[nodes], gradients)[0]
-    if (
-        np.abs(monomials[nodes] @ coefficients - gradients).max()
-        > ACCURACY * np.abs(gradients).max()
-    ):
+    error = np.abs(monomials[nodes] @ coefficients - gradients).max()
+    if error > ACCURACY * np.abs(gradients).max():
         raise ValueError("The iterates spread too far for a cubic to stand for the full gradient.")
     interpolated: Floats = monomials @ coefficients
     return interpolated.reshape(draws.shape)

@@ -6,7 +6,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
@@ -34,27 +34,20 @@ PUBLISHED = {
 }
 
 
-class Settings(NamedTuple):
-    """The paper's batch size and SGLD rate, and our lengths of a chain in relaxation times."""
-
-    batch_size: int
-    sgld_rate: float
-    plain: float  # SGD and SGD-d
-    sgld: float
-    sgfs_diagonal: float
-    full: float  # SGD-f, SGFS-f and exact tuning
-    hmc_draws: int
-    dtype: str = "float64"
-    sharpened: tuple[str, ...] = ()
+def _lengths(plain: float, sgld: float, sgfs_diagonal: float, full: float) -> dict[str, float]:
+    """Of one chain of each method, in its own relaxation times."""
+    diagonal = {"SGD": plain, "SGD-d": plain, "SGLD": sgld, "SGFS-d": sgfs_diagonal}
+    return diagonal | dict.fromkeys(("SGD-f", "SGFS-f", "exact tuning"), full)
 
 
+# The fields of a `Problem` after its model: the paper's batch size and SGLD rate, then our choices.
 # These lengths measure the forward divergence of SGD and SGD-d to 0.7% on Wine and 0.9% on
 # Protein. A step on Skin costs a hundred times more, even in float32, so there they reach only 3%
 # and a control variate does the rest.
-SETTINGS = {
-    "wine": Settings(100, 1e-3, 64, 64, 32, 600, 400),
-    "skin": Settings(10_000, 1e-5, 48, 100, 16, 64, 64, "float32", ("SGD", "SGD-d")),
-    "protein": Settings(100, 1e-6, 4, 4, 1.5, 150, 200),
+SETTINGS: dict[str, tuple[Any, ...]] = {
+    "wine": (100, 1e-3, _lengths(64, 64, 32, 600), 400),
+    "skin": (10_000, 1e-5, _lengths(48, 100, 16, 64), 64, "float32", ("SGD", "SGD-d")),
+    "protein": (100, 1e-6, _lengths(4, 4, 1.5, 150), 200),
 }
 
 
@@ -67,23 +60,7 @@ class Entry(Comparison):
 
 def problem(name: str, X: Floats, y: Floats) -> Problem:
     """Our reading of the set-up: z-scores, no intercept, unit noise and a standard normal prior."""
-    given = SETTINGS[name]
-    model = _standardised(name, X, y)
-    lengths = {
-        **dict.fromkeys(("SGD", "SGD-d"), given.plain),
-        **dict.fromkeys(("SGD-f", "SGFS-f", "exact tuning"), given.full),
-        "SGLD": given.sgld,
-        "SGFS-d": given.sgfs_diagonal,
-    }
-    return Problem(
-        model,
-        given.batch_size,
-        given.sgld_rate,
-        lengths,
-        given.hmc_draws,
-        given.dtype,
-        given.sharpened,
-    )
+    return Problem(_standardised(name, X, y), *SETTINGS[name])
 
 
 def recompute(folder: Path, seed: int = 0) -> dict[str, Entry]:
@@ -91,10 +68,10 @@ def recompute(folder: Path, seed: int = 0) -> dict[str, Entry]:
     table: dict[str, Entry] = {}
     for index, name in enumerate(SETTINGS):
         X, y = uci.load(name, folder)
-        comparison = compare(problem(name, X, y), seed * len(SETTINGS) + index)
+        setup = problem(name, X, y)
         table[name] = {
-            **comparison,
-            "literal_step": _literal_step(name, X, y),
+            **compare(setup, seed * len(SETTINGS) + index),
+            "literal_step": _literal_step(name, X, y, setup.batch_size),
             "estimated_noise": _estimated_noise(_standardised(name, X, y)),
         }
     return table
@@ -181,10 +158,10 @@ def _z_scores(columns: Floats) -> Floats:
     return np.asarray((columns - columns.mean(axis=0)) / columns.std(axis=0))
 
 
-def _literal_step(name: str, X: Floats, y: Floats) -> float:
+def _literal_step(name: str, X: Floats, y: Floats, batch_size: int) -> float:
     model = _regression(name, X / np.linalg.norm(X, axis=0), y)
     ratios = np.linalg.eigvals(np.linalg.solve(model.gradient_covariance(), model.hessian()))
-    return float(2 * SETTINGS[name].batch_size / model.n * ratios.real.max())
+    return float(2 * batch_size / model.n * ratios.real.max())
 
 
 def _estimated_noise(model: Regression) -> list[float]:
@@ -209,11 +186,10 @@ def _as_text(value: Any, indent: str = "") -> str:
 
 if __name__ == "__main__":
     try:
-        if (data := uci.folder()) is None:
-            raise SystemExit(
-                f"The table needs the UCI files: run make data, or set {uci.VARIABLE}."
-            )
+        data = uci.folder()
     except uci.DataError as error:
         raise SystemExit(error) from None
+    if data is None:
+        raise SystemExit(f"The table needs the UCI files: run make data, or set {uci.VARIABLE}.")
     store(recompute(data))
     print(f"Wrote {STORE}")

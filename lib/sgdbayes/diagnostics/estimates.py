@@ -83,12 +83,15 @@ def _arviz() -> Any:
     return import_module("arviz_stats.base").array_stats  # it takes seconds to load
 
 
+def z_scores(values: Floats, reference: Floats) -> Floats:
+    """By the mean and sd of the ``(chains, draws, dim)`` of a reference; zero where it is flat."""
+    sds = reference.std(axis=(0, 1))
+    return np.asarray((values - reference.mean(axis=(0, 1))) / np.where(sds > 0, sds, np.inf))
+
+
 def distances(draws: Floats) -> Floats:
     """Each draw's mean square distance from the second half of the run, in that half's sds."""
-    late = draws[:, draws.shape[1] // 2 :]
-    units = late.std(axis=(0, 1))
-    scores = (draws - late.mean(axis=(0, 1))) / np.where(units > 0, units, np.inf)
-    return np.asarray(np.mean(scores**2, axis=2))
+    return np.asarray(np.mean(z_scores(draws, draws[:, draws.shape[1] // 2 :]) ** 2, axis=2))
 
 
 def burn_in_length(draws: Floats) -> int:

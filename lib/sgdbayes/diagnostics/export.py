@@ -27,7 +27,8 @@ def to_arviz(run: Run) -> Any:
     coordinates: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}
     is_unnamed = run.names == numbered(dim)
     variables: dict[str, Any]
-    if is_unnamed or any(map(_is_special, run.names)):
+    # To xarray a slash is a path, and to ArviZ a leading tilde means "all but".
+    if is_unnamed or any(x in RESERVED or "/" in x or x.startswith("~") for x in run.names):
         coordinates["parameter"] = np.arange(dim) if is_unnamed else list(run.names)
         variables = {"theta": ((*AXES, "parameter"), run.draws.copy())}
     else:
@@ -36,11 +37,6 @@ def to_arviz(run: Run) -> Any:
     if int(arviz.__version__.partition(".")[0]) < 1:
         return arviz.InferenceData(posterior=posterior)
     return xarray.DataTree.from_dict({"posterior": posterior})
-
-
-def _is_special(name: str) -> bool:
-    # To xarray a slash is a path, and to ArviZ a leading tilde means "all but".
-    return name in RESERVED or "/" in name or name.startswith("~")
 
 
 def _provenance(run: Run) -> dict[str, object]:

@@ -3,15 +3,17 @@
 import math
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sgdbayes.core.namespace import Floats
-from sgdbayes.diagnostics.reference import Gaussian, reference
+from sgdbayes.diagnostics.estimates import z_scores
 from sgdbayes.errors import optional
 from sgdbayes.inputs.tables import locate
 from sgdbayes.run import Run
+from sgdbayes.theory.expectation import STAGES, expect
+from sgdbayes.theory.linear.chain import local_model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +24,14 @@ CHAINS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#222222")
 MOST_TRACES, MOST_PAIRED = 8, 5  # parameters, unless they are named
 MOST_POINTS = 2000  # along a chain, or in a scatter
 SDS = 2  # the size of an ellipse
+BARS: dict[str, Any] = {"fill": True, "color": DRAWS, "alpha": 0.45}
+LEGEND: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "fontsize": "small"}
+
+
+class Gaussian(NamedTuple):
+    label: str
+    mean: Floats
+    cov: Floats
 
 
 def plot_trace(run: Run, names: str | Iterable[str] | None = None) -> "Figure":
@@ -42,10 +52,10 @@ def plot_trace(run: Run, names: str | Iterable[str] | None = None) -> "Figure":
             course.plot(run.steps[kept], path, color=colour, label=f"chain {chain}", **style)
         course.set_ylabel(_label(run.names[chosen[column]]), parse_math=False)
         heights, edges = _histogram(draws[..., column])
-        margin.stairs(heights / heights.max(), edges, orientation="horizontal", **_BARS)
+        margin.stairs(heights / heights.max(), edges, orientation="horizontal", **BARS)
         margin.set_axis_off()
     grid[-1, 0].set_xlabel("step")
-    legend = figure.legend(handles=grid[0, 0].lines, ncols=len(CHAINS), **_LEGEND)
+    legend = figure.legend(handles=grid[0, 0].lines, ncols=len(CHAINS), **LEGEND)
     for line in legend.get_lines():
         line.set_linewidth(2)
     captions = [f"{len(chains)} of {len(draws):,} chains."] if len(chains) < len(draws) else []
@@ -67,12 +77,10 @@ def plot_pairs(run: Run, names: str | Iterable[str] | None = None) -> "Figure":
     figure, grid = _grid(count, count, (side, side + 0.3), sharex="col")
     points = run.draws[:, :, chosen].astype(float).reshape(-1, count)
     try:
-        law = reference(run)
+        law = _expected(run, chosen)
     except (ValueError, TypeError, ArithmeticError) as error:
         law = None
         captions.append(f"Nothing is predicted. {error}")
-    if law:
-        law = Gaussian(law.label, law.mean[chosen], law.cov[np.ix_(chosen, chosen)])
     own = Gaussian("draws", points.mean(axis=0), np.atleast_2d(np.cov(points.T, ddof=0)))
     # At random, since a stride could fall on one position in the epoch.
     few = np.random.default_rng(0).choice(points, min(len(points), MOST_POINTS), replace=False)
@@ -97,13 +105,22 @@ def plot_pairs(run: Run, names: str | Iterable[str] | None = None) -> "Figure":
         if position:
             grid[position, 0].set_ylabel(_label(run.names[index]), parse_math=False)
     if law:
-        figure.legend(handles=grid[-1, 0].lines, ncols=2, **_LEGEND)
+        figure.legend(handles=grid[-1, 0].lines, ncols=2, **LEGEND)
     _caption(figure, captions)
     return figure
 
 
-_BARS: dict[str, Any] = {"fill": True, "color": DRAWS, "alpha": 0.45}
-_LEGEND: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "fontsize": "small"}
+def _expected(run: Run, chosen: list[int]) -> Gaussian | None:
+    """The law of the chosen parameters at the steps that were kept, if the target is a model."""
+    if (model := run._model()) is None:
+        return None
+    if run.sampler.is_exact:
+        local = local_model(model, "discrete")
+        label, cov = "posterior" if local.is_quadratic else "Laplace posterior", local.posterior_cov
+    else:
+        steps = np.repeat(run.steps, STAGES)  # so that no stage of a decreasing step is empty
+        label, cov = "predicted", expect(model, run.sampler, steps).cov
+    return Gaussian(label, model.mode()[chosen], cov[np.ix_(chosen, chosen)])
 
 
 def _grid(
@@ -126,8 +143,7 @@ def _evenly(count: int, most: int) -> Any:
 
 
 def _spanning_chains(draws: Floats) -> list[int]:
-    units = draws.std(axis=(0, 1))
-    offsets = np.abs(draws.mean(axis=1) - draws.mean(axis=(0, 1))) / np.where(units, units, 1)
+    offsets = np.abs(z_scores(draws.mean(axis=1), draws))
     order = np.lexsort((offsets.max(axis=1), ~np.ptp(draws, axis=1).any(axis=1)))  # stuck ones last
     return sorted(order[_evenly(len(order), len(CHAINS))].tolist())
 
@@ -141,7 +157,7 @@ def _histogram(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _marginal(axes: "Axes", points: Floats, law: Gaussian | None, index: int) -> None:
-    axes.stairs(*_histogram(points[:, index]), **_BARS)
+    axes.stairs(*_histogram(points[:, index]), **BARS)
     if law and law.cov[index, index] > 0:
         sd, scores = math.sqrt(law.cov[index, index]), np.linspace(-3.5, 3.5, 141)
         density = np.exp(-(scores**2) / 2) / (sd * math.sqrt(2 * math.pi))

@@ -27,9 +27,6 @@ class Schedule(NamedTuple):
     def total(self) -> int:
         return self.warmup + self.draws * self.thin
 
-    def kept(self, steps: int) -> int:
-        return max(0, steps - self.warmup) // self.thin
-
 
 class Engine(ABC):
     """Holds the chains of one run on a device, and takes their steps."""
@@ -93,7 +90,8 @@ def drive(
                 check_orbits(to_host(engine.collapsed()), engine.done)
                 check_bounded(sampler, engine.sizes() / reach, engine.done)
     state = engine.state() | {"start": start, "reach": reach}
-    return draws[:, : schedule.kept(engine.done)], Checkpoint(engine.done, engine.totals, state)
+    kept = max(0, engine.done - schedule.warmup) // schedule.thin
+    return draws[:, :kept], Checkpoint(engine.done, engine.totals, state)
 
 
 def size_of(xp: Namespace, kernel: Kernel, state: Any) -> Array:

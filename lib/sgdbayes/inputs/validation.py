@@ -53,6 +53,12 @@ def share(name: str, value: object, *, one: bool, why: str) -> float:
     return result
 
 
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def choice(name: str, value: object, options: Collection[str]) -> str:
     """One of a few words."""
     if not isinstance(value, str) or value not in options:

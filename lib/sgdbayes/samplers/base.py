@@ -28,6 +28,7 @@ CHECKS: dict[str, Callable[..., object]] = {
     "decay": partial(
         validation.share, one=True, why=": the steps would have a finite sum, and freeze"
     ),
+    "jitter": validation.flag,
     "batching": partial(validation.choice, options=BATCHINGS),
     "injected_covariance": validation.variances,
 }

@@ -64,11 +64,6 @@ class HMC(AdjustedSampler):
     is_exact = True
     acceptance_goal = 0.85
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.jitter not in (True, False):
-            raise TypeError(f"jitter must be True or False, not {self.jitter!r}.")
-
     @property
     def left_to_warmup(self) -> set[str]:
         return super().left_to_warmup | (set() if self.n_steps else {"n_steps", "jitter"})

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from sgdbayes.core.namespace import Floats
+from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.base import LossModel
 from sgdbayes.targets.laplace import LocalModel
 from sgdbayes.theory.law import Law
-from sgdbayes.theory.linear.chain import Theory, local_model, require_model, stationary_chain
+from sgdbayes.theory.linear.chain import Theory, local_model, stationary_chain
 from sgdbayes.theory.linear.epochs import FRESH, diffusion_window_covariance, window_covariance
 from sgdbayes.theory.linear.system import LinearSystem
 
@@ -66,9 +67,7 @@ def predict(model: LossModel, sampler: Sampler, theory: Theory = "exact") -> Law
     >>> print(sb.predict(model, sgd, theory="sde").cov)
     [[0.375]]
     """
-    require_model(model)
-    if not isinstance(sampler, Sampler):
-        raise TypeError(f"sampler must be a sampler with its settings, like ULA(0.1): {sampler!r}.")
+    validation.instance("sampler", sampler, Sampler, "a sampler with its settings, like ULA(0.1)")
     local = local_model(model, theory)
     update, system, frame = stationary_chain(local, sampler, theory)
     whitened = _averaged(system, update.window) if update.window else system.covariance

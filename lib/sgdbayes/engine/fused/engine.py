@@ -55,7 +55,7 @@ class FusedEngine(Engine):
     def advance(self, steps: int) -> None:
         began, (low, high) = time.perf_counter(), self._key
         self._kernel.launch(self._arrays, Launch(low, high, self.done, steps, *self._schedule))
-        self._sizes = np.array(to_host(self._report["size"]))[:, 0]  # this waits for a GPU
+        self._sizes = np.array(to_host(self._report["norm"]))[:, 0]  # this waits for a GPU
         self.tally({name: x[:, 0] for name, x in self._totals.items()}, len(self._sizes))
         self.done += steps
         if steps == self.chunk:

@@ -32,19 +32,14 @@ class LinearChain(NamedTuple):
     frame: LaplaceFrame
 
 
-def require_model(model: object) -> None:
-    """Refuse what this theory cannot take."""
+def local_model(model: LossModel, theory: str) -> LocalModel:
+    """The model near its mode, which must have all that the theory needs."""
     if not isinstance(model, LossModel):
         raise TypeError(
             "model must have a mode and a Hessian, as Quadratic, Model and the regressions do: "
             f"{model!r}."
         )
     require_dense(model.dim)
-
-
-def local_model(model: LossModel, theory: str) -> LocalModel:
-    """The model near its mode, which must have all that the theory needs."""
-    require_model(model)
     validation.choice("theory", theory, get_args(Theory))
     local = model.near_mode()
     if theory == "exact" and local.noise_growth is None:
@@ -159,13 +154,9 @@ def stationary_chain(local: LocalModel, sampler: Sampler, theory: str) -> Linear
 def _agree(first: LinearUpdate, second: LinearUpdate) -> bool:
     """Whether all that can depend on the covariance is the same, to nine digits."""
 
-    def numbers(x: LinearUpdate) -> list[Any]:
-        return [
-            x.rate,
-            x.momentum,
-            x.injected_covariance,
-            *(y for z in x.autocovariances for y in z),
-        ]
+    def numbers(update: LinearUpdate) -> list[Any]:
+        extra_noise = [part for each in update.autocovariances for part in each]
+        return [update.rate, update.momentum, update.injected_covariance, *extra_noise]
 
     pairs = zip(numbers(first), numbers(second), strict=True)
     return all(np.abs(a - b).max() <= 1e-9 * np.abs(a).max() for a, b in pairs)

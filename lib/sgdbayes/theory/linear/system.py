@@ -68,9 +68,8 @@ class LinearSystem:
         remainder = LinearOperator(feedback.shape, lambda x: x - feedback @ x, dtype=float)
         known = (constant / self._units).ravel()
         solution, failed = gmres(remainder, known, x0=known, rtol=1e-13, restart=60, maxiter=10)
-        if failed and np.linalg.norm(remainder @ solution - known) > 1e-9 * np.linalg.norm(
-            solution
-        ):
+        size = np.linalg.norm(solution)
+        if failed and np.linalg.norm(remainder @ solution - known) > 1e-9 * size:
             raise ArithmeticError("The covariance equation is too ill-conditioned: rescale X.")
         return symmetrise(solution.reshape(constant.shape) * self._units)
 
@@ -107,11 +106,9 @@ class LinearSystem:
 
     @cached_property
     def _steady(self) -> Floats:
-        if not self.autocovariances:
-            return np.zeros_like(self.noise)
-        return self._solve(
-            np.sum([self._white_equivalent(part) for part in self.autocovariances], axis=0)
-        )
+        """The part of Σ that the further noise causes."""
+        parts = [self._white_equivalent(part) for part in self.autocovariances]
+        return self._solve(np.sum(parts, axis=0)) if parts else np.zeros_like(self.noise)
 
     @cached_property
     def _constant(self) -> Floats:

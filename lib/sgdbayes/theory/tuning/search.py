@@ -7,7 +7,6 @@ divergence takes one more solution of it.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -107,8 +106,8 @@ def _alternate(problem: Problem, noise: Floats, logs: Floats) -> tuple[float, Fl
 
 
 def _minimise(problem: Problem, logs: Floats, multiplier: Floats | float = 0.0) -> Floats:
-    attempt = partial(_try, problem, np.linalg.inv(problem.target) + multiplier)
-    return minimise(lambda point: attempt(point)[:2], logs)
+    weight = np.linalg.inv(problem.target) + multiplier
+    return minimise(lambda point: _try(problem, weight, point)[:2], logs)
 
 
 def covariance_at(problem: Problem, rates: Floats) -> Floats:

@@ -16,10 +16,14 @@ from sgdbayes.samplers.sgfs import SGFS
 from sgdbayes.targets.base import LossModel
 from sgdbayes.targets.batches import BATCHINGS, Batches, Batching
 from sgdbayes.targets.laplace import LocalModel
-from sgdbayes.theory.linear.chain import Theory, local_model, require_model, stable_chain
+from sgdbayes.theory.linear.chain import Theory, local_model, stable_chain
 from sgdbayes.theory.tuning.search import Problem, closest_rates, covariance_at
 
 SINGULAR = 1e-11  # a variance this small beside the largest, where the Hessian is the identity
+CAUSES = (
+    "Causes are collinear or constant columns, no more rows than parameters, a perfect fit, "
+    "and the redundant weights of a softmax."
+)
 
 
 def tune(
@@ -79,7 +83,6 @@ def tune(
     >>> np.allclose(sb.predict(model, sgd).cov, np.diag([1 / 100, 1 / 400]))
     True
     """
-    require_model(model)
     validation.choice("form", form, ("full", "diagonal", "scalar"))
     size = validation.count("batch_size", batch_size)
     if validation.choice("batching", batching, BATCHINGS) == "reshuffle":
@@ -87,8 +90,8 @@ def tune(
             "With batching='reshuffle' the covariance changes through the epoch, so no rate holds "
             "it at a target. Use fresh batches: 'replacement' or 'without_replacement'."
         )
-    factor = Batches(model.n, size, batching).variance_factor
     local = local_model(model, theory)
+    factor = Batches(model.n, size, batching).variance_factor
 
     def variances(name: str, value: ArrayLike) -> float | Floats:
         return validation.variances(name, in_order(value, model.names, square=True))
@@ -115,7 +118,7 @@ def tune(
         rates = _recipe(problem, model.n, form)
         if not (theory == "sde" and isinstance(target, str) and target == "posterior"):
             if is_singular(noise):  # the drift may still carry it into every direction
-                _require_spread(covariance_at(problem._replace(is_discrete=False), rates), 1e-3)
+                _require_spread(covariance_at(problem._replace(is_discrete=False), rates), 1e-14)
             rates = closest_rates(problem, rates)
         rate = float(rates[0]) if form == "scalar" else rates
     sampler = (
@@ -155,29 +158,21 @@ def _recipe(problem: Problem, n: int, form: str) -> Floats:
     """The paper's scalar or diagonal rate for the posterior."""
     variances = np.diag(problem.root.T @ problem.noise @ problem.root)
     if form == "scalar":
-        variances, relative = (
-            variances.mean(keepdims=True),
-            np.diag(problem.noise).max(keepdims=True),
-        )
+        variances = variances.mean(keepdims=True)
+        relative = np.diag(problem.noise).max(keepdims=True)
     else:
         relative = variances / np.sum(problem.root**2, axis=0)
     _require_spread(np.diag(relative))
     return 2 / (n * variances)
 
 
-CAUSES = (
-    "Causes are collinear or constant columns, no more rows than parameters, a perfect fit, "
-    "and the redundant weights of a softmax."
-)
-
-
-def is_singular(cov: Floats, leniency: float = 1.0) -> bool:
+def is_singular(cov: Floats, tolerance: float = SINGULAR) -> bool:
     variances = np.linalg.eigvalsh(cov)
-    return bool(variances[0] <= leniency * SINGULAR * variances[-1] or variances[-1] < 1e-26)
+    return bool(variances[0] <= tolerance * variances[-1] or variances[-1] < 1e-26)
 
 
-def _require_spread(cov: Floats, leniency: float = 1.0) -> None:
-    if is_singular(cov, leniency):
+def _require_spread(cov: Floats, tolerance: float = SINGULAR) -> None:
+    if is_singular(cov, tolerance):
         raise ValueError(
             f"The gradient noise is singular, so SGD cannot spread in every direction. {CAUSES} "
             "Control variates and a batch of all the rows also leave none. Remove the cause, or "

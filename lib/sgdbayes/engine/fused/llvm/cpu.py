@@ -99,10 +99,9 @@ class CpuKernel:
         self._program, self._chains, self._lanes = program, chains, lanes
         self._groups = count_groups(program, chains, lanes)
         self._engine = compile_text(print_llvm(program, lanes), *processor())
-        types = [ctypes.c_void_p] * len(program.parameters)
-        signature = ctypes.CFUNCTYPE(
-            None, *types, *[ctypes.c_uint64] * (len(program.arguments) + 2)
-        )
+        pointers = [ctypes.c_void_p] * len(program.parameters)
+        integers = [ctypes.c_uint64] * (len(program.arguments) + 2)  # with the range of groups
+        signature = ctypes.CFUNCTYPE(None, *pointers, *integers)
         self._function = signature(self._engine.get_function_address("run"))
 
     def allocate(self, memory: Region) -> Any:

@@ -70,10 +70,8 @@ class MemoryPrinter(Text):
                     place = self.offset(pointer, element, offset)
                     self.lines.append(f"store {element} {entry}, ptr {place}, align 4")
         else:
-            pointer, vector = (
-                self.address(memory, self.value(index, False)),
-                self.type(memory.kind, True),
-            )
+            pointer = self.address(memory, self.value(index, False))
+            vector = self.type(memory.kind, True)
             for offset, value in enumerate(values):
                 stored, place = self.typed(value, True), self.offset(pointer, vector, offset)
                 self.lines.append(f"store {stored}, ptr {place}, align 4")

@@ -8,6 +8,7 @@ rows, a group is one chain, repeated in every lane.
 from collections.abc import Sequence
 
 from sgdbayes.engine.fused.llvm.memory import MemoryPrinter
+from sgdbayes.engine.fused.llvm.text import listed
 from sgdbayes.engine.fused.trace.ir import Block, Instruction, Loop, Operand, Program
 
 REAL_OPS = {
@@ -33,6 +34,8 @@ def print_llvm(program: Program, lanes: int) -> str:
 
 
 class _Printer(MemoryPrinter):
+    """Adds loops and arithmetic to the loads and stores, and the function around them."""
+
     label = "entry"  # of the block being written
 
     def module(self) -> str:
@@ -46,7 +49,8 @@ class _Printer(MemoryPrinter):
         self.label, first_line = "groups", len(self.lines)
         self.lines.append("")
         self.emit(f"mul i64 %group, {self.lanes}", "base")
-        wanted = self.emit(f"add {ints} {self.splat('%base', 'int')}, {self.lane_numbers()}")
+        lane_numbers = listed("i64", range(self.lanes))
+        wanted = self.emit(f"add {ints} {self.splat('%base', 'int')}, {lane_numbers}")
         last = self.splat(self.emit("sub i64 %chains, 1"), "int")
         if program.splits_rows:
             wanted = self.splat("%group", "int")
@@ -124,10 +128,8 @@ class _Printer(MemoryPrinter):
                 pattern = self.emit(f"{narrow} {self.typed(last, varying)} to {word}")
                 return f"bitcast {word} {pattern} to {real}"
             case "across":
-                name, vector = (
-                    f"llvm.vector.reduce.fadd.v{self.lanes}f{self.bits}",
-                    self.vector(real),
-                )
+                name = f"llvm.vector.reduce.fadd.v{self.lanes}f{self.bits}"
+                vector = self.vector(real)
                 text = self.call(real, name, [(real, "-0.0"), (vector, self.value(last, True))])
                 return text.replace("call", "call reassoc", 1)  # in any order
             case "uniform":

@@ -49,17 +49,13 @@ class Text:
             f"shufflevector {vector} {first}, {vector} poison, {self.vector('i32')} zeroinitializer"
         )
 
-    def lane_numbers(self) -> str:
-        return listed("i64", range(self.lanes))
-
     def unpack(self, operand: Operand) -> list[str]:
         vector = self.typed(operand, True)
         return [self.emit(f"extractelement {vector}, i32 {lane}") for lane in range(self.lanes)]
 
     def call(self, result: str, function: str, arguments: Sequence[tuple[str, str]]) -> str:
-        self.declarations[f"declare {result} @{function}({', '.join(t for t, _ in arguments)})"] = (
-            None
-        )
+        types = ", ".join(kind for kind, _ in arguments)
+        self.declarations[f"declare {result} @{function}({types})"] = None
         return f"call {result} @{function}({', '.join(map(' '.join, arguments))})"
 
     def pack(self, kind: Kind, entries: Sequence[str]) -> str:

@@ -41,7 +41,7 @@ class TracedChain:
     dim: int  # of a draw
     start: Region
     draws: Region
-    records: tuple[Record, Record, Record]  # the state, one launch's totals, and the size
+    records: tuple[Record, Record, Record]  # the state, one launch's totals, and the norm
 
 
 def require_traceable(target: Target, sampler: Sampler) -> None:
@@ -79,9 +79,8 @@ def trace_chain(
         records.append(Record(program, kernel.init(random, Vector(position))))
 
     def advance(index: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-        state, info = kernel.step(
-            TracedRandom(program, keys, launch.done + index, index == 0), carry[0]
-        )
+        random = TracedRandom(program, keys, launch.done + index, index == 0)
+        state, info = kernel.step(random, carry[0])
         step, kept = launch.done + index + 1, carry[1]
         for name, value in (info or {}).items():
             sums[name] = _running_sum(value, step > launch.warmup, index == 0)
@@ -98,7 +97,7 @@ def trace_chain(
     state, _ = loop(program, launch.steps, advance, (records[0].load(), kept), passes=1)
     records[0].store(state)
     totals = Record(program, {name: table[0] for name, table in sums.items()})
-    report = Record(program, {"size": size_of(xp, kernel, state)})
+    report = Record(program, {"norm": size_of(xp, kernel, state)})
     width = len(kernel.observe(state))
     return TracedChain(program, width, start.memory, draws.memory, (records[0], totals, report))
 

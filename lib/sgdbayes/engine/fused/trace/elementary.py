@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from sgdbayes.engine.fused.trace.values import Traced, apply, where
 
@@ -53,10 +54,8 @@ def _economised(series: str, terms: int) -> list[float]:
     coefficient, interval = SERIES[series]
     kept = np.array([coefficient(k) for k in range(terms + 3)])
     for degree in range(terms + 2, terms - 1, -1):
-        wave = np.polynomial.Chebyshev.basis(degree, interval).convert(
-            kind=np.polynomial.Polynomial
-        )
-        kept = (kept - kept[-1] / wave.coef[-1] * wave.coef)[:-1]
+        chebyshev = Chebyshev.basis(degree, interval).convert(kind=Polynomial)
+        kept = (kept - kept[-1] / chebyshev.coef[-1] * chebyshev.coef)[:-1]
     return [float(value) for value in kept]
 
 
@@ -73,9 +72,9 @@ def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
 def exp(x: Traced) -> Any:
     """2ⁿ·eʳ with |r| ≤ ½ ln 2."""
     digits, bias, terms, _, _ = _format(x)
-    reach = (bias + digits + 2) * math.log(2)  # beyond it, the result is zero or infinite
-    x = where(x < -reach, -reach, x)
-    x = where(x > reach, reach, x)
+    limit = (bias + digits + 2) * math.log(2)  # beyond it, the result is zero or infinite
+    x = where(x < -limit, -limit, x)
+    x = where(x > limit, limit, x)
     shift = 1.5 * 2**digits + 2 * bias  # adding this rounds, and leaves n + 2·bias in the low bits
     shifted = x * (1 / math.log(2)) + shift
     n = shifted - shift

@@ -9,20 +9,10 @@ from typing import Any
 import numpy as np
 
 from sgdbayes.core.namespace import Carry, KeyedMap, Namespace, Rows, RowTerm
-from sgdbayes.engine.fused.trace import control, elementary, products
+from sgdbayes.engine.fused.trace import control, elementary, products, values
 from sgdbayes.engine.fused.trace.ir import Constant, Kind, Program, TraceError
 from sgdbayes.engine.fused.trace.rows import Layout, Term, TracedRows, fold
-from sgdbayes.engine.fused.trace.values import (
-    ZEROS,
-    Scalar,
-    Table,
-    Traced,
-    Vector,
-    apply,
-    each,
-    kind_of,
-    where,
-)
+from sgdbayes.engine.fused.trace.values import Scalar, Table, Traced, Vector, where
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "exp": elementary.exp,
@@ -41,6 +31,8 @@ C_NAMES = {"gamma": "tgamma", "gammaln": "lgamma"}
 
 
 class TracedNamespace(Namespace):
+    """Appends each operation to a program, for one chain."""
+
     def __init__(self, program: Program, layout: Layout) -> None:
         self.program, self.dtype, self._layout = program, program.dtype, layout
         self._split = cache(TracedRows.split)
@@ -51,7 +43,7 @@ class TracedNamespace(Namespace):
         }
 
     def function(self, name: str) -> Callable[..., Any]:
-        in_c = partial(apply, "call:" + C_NAMES.get(name, name.replace("arc", "a")))
+        in_c = partial(values.apply, "call:" + C_NAMES.get(name, name.replace("arc", "a")))
 
         def function(first: Any, *rest: Any) -> Any:
             if not any(isinstance(value, Traced) for value in (first, *rest)):
@@ -60,15 +52,12 @@ class TracedNamespace(Namespace):
 
         return function
 
-    def _setting(self, kind: Kind, value: float) -> Scalar:
-        table = self._settings[kind]
+    def constant(self, value: Any) -> Any:
+        if not isinstance(value, int | float):
+            return Table(self.program, "real", "shared", *np.shape(value), contents=value)
+        table = self._settings[values.kind_of(value)]
         table.memory.contents.append(value)
         return table[len(table.memory.contents) - 1]
-
-    def constant(self, value: Any) -> Any:
-        if isinstance(value, int | float):
-            return self._setting(kind_of(value), value)
-        return Table(self.program, "real", "shared", *np.shape(value), contents=value)
 
     def cast(self, value: Any) -> Any:
         return value
@@ -77,7 +66,7 @@ class TracedNamespace(Namespace):
         raise TraceError(f"{name} is a plain Python function")
 
     def zeros_like(self, value: Any) -> Any:
-        return each(lambda _: Scalar(self.program, ZEROS["real"]), value)
+        return values.each(lambda _: Scalar(self.program, values.ZEROS["real"]), value)
 
     def where(self, condition: Any, if_true: Any, if_false: Any) -> Any:
         return where(condition, if_true, if_false)

@@ -23,9 +23,9 @@ class Record:
         self._columns: dict[str, tuple[Kind, slice]] = {}
         self._offsets: list[tuple[Kind, int]] = []  # of each scalar or table
         for name, part in _named(nest):
-            kind, first = _kind(leaves(part)[0]), len(self._offsets)
+            kind, first = kind_of(leaves(part)[0]), len(self._offsets)
             for leaf in leaves(part):
-                if kind == "bool" or _kind(leaf) != kind:
+                if kind == "bool" or kind_of(leaf) != kind:
                     raise TraceError(f"the state's {name} is neither all reals nor all integers")
                 self._offsets.append((kind, self._widths[kind]))
                 self._widths[kind] += len(leaf) if isinstance(leaf, Table) else 1
@@ -73,7 +73,3 @@ def _named(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from _named(part, f"{path}{key}.")
     elif nest is not None:
         yield path[:-1], nest
-
-
-def _kind(leaf: Any) -> Kind:
-    return leaf.memory.kind if isinstance(leaf, Table) else kind_of(leaf)

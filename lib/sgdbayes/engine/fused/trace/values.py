@@ -5,15 +5,7 @@ from functools import partial
 from itertools import starmap
 from typing import Any, get_args
 
-from sgdbayes.engine.fused.trace.ir import (
-    Constant,
-    Kind,
-    Operand,
-    Program,
-    Region,
-    Space,
-    TraceError,
-)
+from sgdbayes.engine.fused.trace.ir import Constant, Kind, Operand, Program, Space, TraceError
 
 RESULTS: dict[str, Kind] = {
     **dict.fromkeys(("lt", "le", "gt", "ge", "eq", "ne"), "bool"),
@@ -32,6 +24,8 @@ def _both(op: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]
 
 
 class Traced:
+    """A value whose operators append instructions to a program, like a tracer in JAX."""
+
     program: Program
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
@@ -69,6 +63,8 @@ class Traced:
 
 
 class Scalar(Traced):
+    """One number of one chain."""
+
     def __init__(self, program: Program, operand: Operand) -> None:
         self.program, self.operand = program, operand
 
@@ -94,7 +90,7 @@ class Table:
         self, program: Program, kind: Kind, space: Space, *shape: int, contents: Any = None
     ) -> None:
         self.program, self.shape = program, shape
-        self.memory: Region = program.memory(kind, space, shape, contents)
+        self.memory = program.memory(kind, space, shape, contents)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -140,6 +136,8 @@ def zeros(program: Program, size: int) -> Vector:
 def kind_of(value: Any) -> Kind:
     if isinstance(value, Scalar):
         return value.operand.kind
+    if isinstance(value, Table):
+        return value.memory.kind
     return "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "real"
 
 
