@@ -11,11 +11,11 @@ import numpy as np
 
 from sgdbayes.core.namespace import Floats
 
-LONGEST = 1024
-SHORTEST = 3  # the jitter needs a few lengths to choose from
+MOST_STEPS = 1024
+FEWEST_STEPS = 3  # the jitter needs a few lengths to choose from
 # The criterion ends in a noisy plateau, so we look for where it first reaches that level. On a
 # Gaussian this is at π/2 sd, and a jitter up to twice as far leaves successive draws uncorrelated.
-NEAR, STRETCH = 0.95, 2.0
+PLATEAU, STRETCH = 0.95, 2.0
 PRIOR_COUNT = 60  # proposals that count for as much as the length we had
 
 
@@ -23,7 +23,7 @@ class ChEES:
     """The criterion for each length up to `longest`."""
 
     def __init__(self, longest: int) -> None:
-        self.longest = min(longest, LONGEST)
+        self.longest = min(longest, MOST_STEPS)
         self._lengths: list[int] = []
         self._records: list[Floats] = []
 
@@ -40,7 +40,7 @@ class ChEES:
         gains = np.sum(acceptances * change**2, axis=1, where=np.isfinite(change))
         totals, counts = (np.bincount(self._lengths, each).cumsum() for each in (gains, None))
         values = totals / counts.clip(min=1)
-        enough = (counts > 0) & (values >= NEAR * values[-1])
+        enough = (counts > 0) & (values >= PLATEAU * values[-1])
         found = STRETCH * (int(np.argmax(enough)) - 0.25)  # between two lengths
         weight = acceptances.size / (acceptances.size + PRIOR_COUNT)
         return float(length * (found / length) ** weight)

@@ -28,7 +28,7 @@ class Moments:
             self._squares = self._squares + product
 
     @property
-    def spread(self) -> Floats:
+    def cov(self) -> Floats:
         return self._squares / max(self.count, 1)
 
 
@@ -38,24 +38,24 @@ def refine(root: Floats, positions: Moments, gradients: Moments, most_growth: fl
     No variance may exceed `most_growth` times what the chains covered, since a gradient is blind
     to the edge of a bounded support.
     """
-    spread, score_spread = positions.spread, gradients.spread
+    cov, gradient_cov = positions.cov, gradients.cov
     if not gradients.count:
         return root
-    variances = np.diag(spread) if root.ndim == 2 else spread
-    if not (np.isfinite(spread).all() and np.isfinite(score_spread).all() and variances.any()):
+    variances = np.diag(cov) if root.ndim == 2 else cov
+    if not (np.isfinite(cov).all() and np.isfinite(gradient_cov).all() and variances.any()):
         return root
-    if (is_still := variances <= 0).any():  # its moves are lost to rounding, so lengthen them
-        return np.asarray(root * np.where(is_still, most_growth, 1))
+    if (is_frozen := variances <= 0).any():  # its moves are lost to rounding, so lengthen them
+        return np.asarray(root * np.where(is_frozen, most_growth, 1))
     if root.ndim == 1:
-        product = np.maximum(score_spread * spread, most_growth**-2)
-        return np.asarray(root * np.sqrt(spread / np.sqrt(product)))
+        product = np.maximum(gradient_cov * cov, most_growth**-2)
+        return np.asarray(root * np.sqrt(cov / np.sqrt(product)))
     # Few points cannot tell correlations, so shrink both matrices towards their diagonals.
     shrinkage = max(1e-9, min(1.0, len(root) / positions.count) ** 3)
-    spread, score_spread = (
-        (1 - shrinkage) * x + shrinkage * np.diag(np.diag(x)) for x in (spread, score_spread)
+    cov, gradient_cov = (
+        (1 - shrinkage) * x + shrinkage * np.diag(np.diag(x)) for x in (cov, gradient_cov)
     )
-    factor = np.linalg.cholesky(spread)
-    values, axes = np.linalg.eigh(factor.T @ score_spread @ factor)
+    factor = np.linalg.cholesky(cov)
+    values, axes = np.linalg.eigh(factor.T @ gradient_cov @ factor)
     better = root @ factor @ (axes * values.clip(min=most_growth**-2) ** -0.25)
     return np.asarray(np.linalg.qr(better.T, mode="r")).T  # lower triangular, with the same square
 

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from sgdbayes.adaptation.length import LONGEST, SHORTEST, ChEES
+from sgdbayes.adaptation.length import FEWEST_STEPS, MOST_STEPS, ChEES
 from sgdbayes.adaptation.metric import Moments, inverse_metric, refine
 from sgdbayes.core.eager import HOST, ArrayNamespace
 from sgdbayes.core.namespace import Array, Floats, to_host
 from sgdbayes.core.random import ArrayRandom
 from sgdbayes.errors import RUNAWAY, DivergenceError, chains_where, name_chains
-from sgdbayes.samplers.adjusted import AdjustedSampler, accept_or_reject, geometry
+from sgdbayes.samplers.adjusted import AdjustedSampler, accept_or_reject, precondition
 from sgdbayes.samplers.hmc import HMC, jittered
 
 SHORTEST_WARMUP = 10
@@ -71,7 +71,7 @@ class Warmup:
         self.duration = 2.0 if self.learns_step else 4 * sampler.rate_value  # of a trajectory
         self.longest = 1  # the most leapfrog steps in one, in the latest window
         self.centre, self.reach = start.mean(axis=0), np.maximum(np.abs(start).sum(axis=1), 1)
-        self._enter(identity if given is None else given, xp.cast(start))
+        self._set_metric(identity if given is None else given, xp.cast(start))
 
     def adapt(self, steps: int) -> tuple[AdjustedSampler, Floats]:
         """The sampler with every setting fixed, and where the chains have got to."""
@@ -82,17 +82,17 @@ class Warmup:
             )
         shared = round(0.7 * steps)
         for first, last in windows(shared):
-            self.search()
-            self.run(last - first, is_early=4 * first < steps, is_shared=False)
+            self._find_step_size()
+            self._run_window(last - first, is_early=4 * first < steps, is_shared=False)
             if 3 * last > steps:
-                self.rescue()
+                self._move_stuck_chains()
             if self.learns_metric:
                 most_growth = 100 if last < shared else 3
                 root = refine(self.root, self.positions, self.gradients, most_growth)
-                self._enter(root, self.state.position)
-        self.search()
+                self._set_metric(root, self.state.position)
+        self._find_step_size()
         for first, last in pairwise(np.linspace(shared, steps, 4).astype(int).tolist()):
-            self.run(last - first, is_early=False, is_shared=True, is_last=last == steps)
+            self._run_window(last - first, is_early=False, is_shared=True, is_last=last == steps)
         found: dict[str, Any] = {
             self.sampler.rate_name: math.exp(self.log_steps[0]),
             "inverse_metric": inverse_metric(self.root),
@@ -102,14 +102,14 @@ class Warmup:
         settings = {name: found[name] for name in self.sampler.left_to_warmup}
         return replace(self.sampler, **settings), _host(self.state.position)
 
-    def _enter(self, root: Floats, position: Array) -> None:
-        self.root, self._back = root, np.linalg.inv(root) if root.ndim == 2 else 1 / root
-        self.space = geometry(self.xp, self.density, root, self.dim)
+    def _set_metric(self, root: Floats, position: Array) -> None:
+        self.root, self._inverse_root = root, np.linalg.inv(root) if root.ndim == 2 else 1 / root
+        self.space = precondition(self.xp, self.density, root, self.dim)
         self.state = self.sampler.start(self.space, position)
 
     def _whiten(self, position: Array) -> Floats:
         offsets = _host(position[:POOLED]) - self.centre
-        return np.asarray(HOST.apply(self._back, offsets))
+        return np.asarray(HOST.apply(self._inverse_root, offsets))
 
     def _propose(self, length: int) -> tuple[Array, Array, Floats]:
         """A proposal, its log ratio, and its acceptance probability: NaN outside the support."""
@@ -121,7 +121,7 @@ class Warmup:
         acceptances = np.where(np.isfinite(ratios), np.exp(ratios.clip(max=0)), np.nan)
         return proposal, log_ratio, acceptances
 
-    def search(self) -> None:
+    def _find_step_size(self) -> None:
         """Double or halve each chain's step until the acceptance probability crosses a half."""
         if not self.learns_step:
             return
@@ -134,11 +134,13 @@ class Warmup:
                 break
         self.log_steps -= rising * math.log(2)
 
-    def run(self, steps: int, *, is_early: bool, is_shared: bool, is_last: bool = False) -> None:
+    def _run_window(
+        self, steps: int, *, is_early: bool, is_shared: bool, is_last: bool = False
+    ) -> None:
         """One window: move the chains, tuning the step and gathering what the rest needs."""
         if is_shared:
             self.log_steps[:] = np.median(self.log_steps)
-        self.longest, varies = self._limit(is_early)
+        self.longest, varies = self._trajectory_steps(is_early)
         explores = self.learns_length and not is_early and not is_last
         chees = ChEES(2 * self.longest + 1 if explores else self.longest)
         self.positions, self.gradients = (Moments(self.root.ndim == 2) for _ in range(2))
@@ -178,7 +180,7 @@ class Warmup:
                 diverged,
             )
 
-    def _limit(self, is_early: bool) -> tuple[int, bool]:
+    def _trajectory_steps(self, is_early: bool) -> tuple[int, bool]:
         """The leapfrog steps in the longest trajectory, and whether shorter ones are taken too."""
         if not isinstance(self.sampler, HMC):
             return 1, False
@@ -186,7 +188,7 @@ class Warmup:
             return self.sampler.n_steps, self.sampler.jitter
         most = EARLY_LENGTH if is_early else max(EARLY_LENGTH, LENGTH_GROWTH * self.longest)
         steps = self.duration / np.exp(np.median(self.log_steps))
-        return int(np.clip(np.round(steps), SHORTEST, min(most, LONGEST))), True
+        return int(np.clip(np.round(steps), FEWEST_STEPS, min(most, MOST_STEPS))), True
 
     def _step(self, length: int) -> tuple[Array, Floats]:
         """Advance every chain. Return what each proposed, and its acceptance probability."""
@@ -227,15 +229,15 @@ class Warmup:
         ]
         return np.asarray(_host(self.xp.stack(rises)) / (2 * sizes))
 
-    def rescue(self) -> None:
+    def _move_stuck_chains(self) -> None:
         """Move each chain whose density is negligible beside the best quarter's onto another."""
         log_probs = _host(self.state.log_prob)
-        is_lost = log_probs < np.quantile(log_probs, 0.75, method="higher") - (50 + 10 * self.dim)
-        if is_lost.any():
+        is_stuck = log_probs < np.quantile(log_probs, 0.75, method="higher") - (50 + 10 * self.dim)
+        if is_stuck.any():
             sources = np.arange(self.chains)
-            sources[is_lost] = np.resize(sources[~is_lost], is_lost.sum())
+            sources[is_stuck] = np.resize(sources[~is_stuck], is_stuck.sum())
             self.log_steps = self.log_steps[sources]
-            self._enter(self.root, self.xp.cast(_host(self.state.position)[sources]))
+            self._set_metric(self.root, self.xp.cast(_host(self.state.position)[sources]))
 
 
 def _host(value: Array) -> Floats:

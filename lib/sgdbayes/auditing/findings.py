@@ -18,7 +18,7 @@ from sgdbayes.theory.expectation import Expectation
 from sgdbayes.theory.law import Law
 from sgdbayes.theory.tuning.tune import CAUSES, is_singular
 
-HEAVY = 1.5  # excess kurtosis; a logistic law has 1.2 and a Laplace law 3
+HEAVY_KURTOSIS = 1.5  # excess kurtosis; a logistic law has 1.2 and a Laplace law 3
 MISSPECIFIED = 0.25  # how far the sandwich's sds may stray from the posterior's without remark
 STRAY = "the iterates may stray beyond where the loss is quadratic and its noise constant"
 CHECK = (
@@ -142,8 +142,8 @@ class Findings:
             # Another framework's iterates that have settled outrank what is said of its settings.
             self.is_unstable = not (subject.is_external and self.mixing.is_stationary)
             if not self._find_misreading(spread):
-                doubt = "" if self.is_unstable else f" Yet the iterates have settled. {CHECK}."
-                self.advice.insert(0, f"{error}{doubt}")
+                caveat = "" if self.is_unstable else f" Yet the iterates have settled. {CHECK}."
+                self.advice.insert(0, f"{error}{caveat}")
             return False
         except (ValueError, TypeError, ArithmeticError) as error:
             if subject.is_external:  # then the settings themselves may be at fault
@@ -277,7 +277,7 @@ class Findings:
     def _light_tails(self, kurtosis: Floats) -> bool | None:
         if not self.mixing.is_stationary:
             return None
-        excess = kurtosis - HEAVY - 5 * np.sqrt(24 / self.mixing.ess)
+        excess = kurtosis - HEAVY_KURTOSIS - 5 * np.sqrt(24 / self.mixing.ess)
         if excess.max() <= 0:
             return True
         heaviest = self.subject.coordinate(int(excess.argmax()))

@@ -15,7 +15,7 @@ from sgdbayes.targets.batches import Batches
 from sgdbayes.targets.quadratic import Quadratic
 
 HUGE = 1e30  # near the end of float32
-FAR = 0.01  # the share by which gradients taken off the mode may overstate C
+OFF_MODE_ERROR = 0.01  # the share by which gradients taken off the mode may overstate C
 
 
 def from_arrays(
@@ -210,7 +210,7 @@ def _newton_step(model: Quadratic, gradients: Floats) -> Floats:
     # Chance puts a subsample's mean this far out less than once in e¹² (Laurent and Massart's
     # bound for a sum of squared normals). That also admits any draw from the sandwich.
     chance = (noise.sum() + 7 * np.linalg.norm(noise) + 24 * noise.max()) / len(gradients)
-    allowed = FAR * noise.mean() + chance + 1e-4 / model.n
+    allowed = OFF_MODE_ERROR * noise.mean() + chance + 1e-4 / model.n
     if mean @ step > allowed:
         raise ValueError(
             "example_gradients do not average to zero, so they were not taken at the mode but "

@@ -82,9 +82,10 @@ class Spread:
         observed = _moments(scores)
         shift, offset, floor = np.zeros(len(observed)), None, self.spread_floor
         if centre and self.shift is not None:
-            shift, blur = self.shift @ whitener, _errors(scores)
+            shift, mean_errors = self.shift @ whitener, _errors(scores)
             offset, floor = float(np.linalg.norm(shift)), floor + self.centre_floor
-            departs |= bool(offset > math.sqrt(tolerance) + math.hypot(*blur) + limit * blur.max())
+            by_chance = math.hypot(*mean_errors) + limit * mean_errors.max()
+            departs |= bool(offset > math.sqrt(tolerance) + by_chance)
         kl_to, kl_from = (math.inf, math.inf) if escapes else _kl_or_infinite(observed, shift)
         ratios = np.sqrt(variances)
         return Comparison(

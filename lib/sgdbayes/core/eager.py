@@ -16,7 +16,7 @@ HOW_TO_BATCH = (
     "axis=-1, and choose with np.where in place of if."
 )
 # What code written for one position raises on many. Their other subclasses are the user's own.
-SYMPTOMS = (ValueError, TypeError, IndexError, AssertionError, np.exceptions.AxisError)
+BATCH_ERRORS = (ValueError, TypeError, IndexError, AssertionError, np.exceptions.AxisError)
 
 
 class ArrayNamespace(Namespace):
@@ -43,8 +43,8 @@ class ArrayNamespace(Namespace):
     ) -> Array:
         try:  # the function may write to its arguments, or reuse its output buffer
             value = self.cast(function(*(array.copy() for array in arrays))).copy()
-        except SYMPTOMS as error:
-            if type(error) not in SYMPTOMS or not arrays:
+        except BATCH_ERRORS as error:
+            if type(error) not in BATCH_ERRORS or not arrays:
                 raise
             place = " On the GPU these are CuPy arrays." * (self.module is not np)
             raise ValueError(

@@ -29,6 +29,8 @@ LEGEND: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "font
 
 
 class Gaussian(NamedTuple):
+    """A law to draw, and its name in the legend."""
+
     label: str
     mean: Floats
     cov: Floats

@@ -11,7 +11,7 @@ import numpy as np
 from sgdbayes.core.eager import ArrayNamespace
 from sgdbayes.core.namespace import Array, Floats, to_host
 from sgdbayes.core.random import ArrayRandom
-from sgdbayes.engine.loop import Engine, Schedule, size_of
+from sgdbayes.engine.loop import Engine, Schedule, state_norm
 from sgdbayes.samplers.base import Kernel
 
 
@@ -45,8 +45,8 @@ class ArrayEngine(Engine):
                 self._draws[:, kept - 1] = self._kernel.observe(state)
         self._state, self.done, self._generator = state, self.done + 1, self._random.state
 
-    def sizes(self) -> Floats:
-        return np.asarray(to_host(size_of(self.xp, self._kernel, self._state)))
+    def norms(self) -> Floats:
+        return np.asarray(to_host(state_norm(self.xp, self._kernel, self._state)))
 
     def collapsed(self) -> Array | None:
         return self._kernel.collapsed(self._state)

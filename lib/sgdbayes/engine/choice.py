@@ -20,9 +20,9 @@ ENGINES = ("auto", "array", "fused")
 
 def wanted_engine(engine: str, xp: ArrayNamespace, target: Target, sampler: Sampler) -> str:
     """The engine to try, or "auto". What is sure to fail is refused now, and not after warm-up."""
-    wish = resolve_auto("engine", engine, "SGDBAYES_ENGINE", ENGINES)[1]
-    if wish != "array" and xp.module is np and not cpu.has_compiler():
-        if wish == "fused":
+    wanted = resolve_auto("engine", engine, "SGDBAYES_ENGINE", ENGINES)[1]
+    if wanted != "array" and xp.module is np and not cpu.has_compiler():
+        if wanted == "fused":
             raise RuntimeError(
                 "On the CPU the fused engine needs pip install 'llvmlite>={}.{},<{}.{}', as the "
                 "extra 'fused' does. Or use engine='array'.".format(*cpu.OLDEST, *cpu.TOO_NEW)
@@ -33,7 +33,7 @@ def wanted_engine(engine: str, xp: ArrayNamespace, target: Target, sampler: Samp
     except TraceError as error:
         _refuse_if_demanded(engine, error)
         return "array"
-    return wish
+    return wanted
 
 
 def choose_engine(
@@ -46,13 +46,13 @@ def choose_engine(
     seed: int,
 ) -> Engine:
     """The choice rests on the arguments alone, never on a clock or a cache, so a seed repeats."""
-    wish, is_cpu = wanted_engine(engine, xp, target, sampler), xp.module is np
-    if wish == "fused" or (wish == "auto" and cost.may_pay(target, chains, steps)):
+    wanted, is_cpu = wanted_engine(engine, xp, target, sampler), xp.module is np
+    if wanted == "fused" or (wanted == "auto" and cost.may_pay(target, chains, steps)):
         layout = cpu.layout(chains, xp.dtype) if is_cpu else cuda.LAYOUT
         pays = cost.pays_on_cpu if is_cpu else cost.pays_on_gpu
         try:
             traced = trace_chain(target, sampler, xp.dtype, layout)
-            if wish == "fused" or pays(traced, chains, steps):
+            if wanted == "fused" or pays(traced, chains, steps):
                 return FusedEngine(xp, traced, seed)
         except TraceError as error:
             _refuse_if_demanded(engine, error)

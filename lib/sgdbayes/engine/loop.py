@@ -48,8 +48,8 @@ class Engine(ABC):
         """Take the steps after `done`, keep any draws, and `tally` those after warm-up."""
 
     @abstractmethod
-    def sizes(self) -> Floats:
-        """Each chain's `size_of` its state."""
+    def norms(self) -> Floats:
+        """Each chain's `state_norm`."""
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
@@ -84,17 +84,17 @@ def drive(
             steps = 1 if reach is None else min(engine.chunk, schedule.total - engine.done)
             engine.advance(steps)
             if reach is None:
-                reach = np.maximum(np.abs(start).sum(axis=1), engine.sizes()).clip(min=1)
+                reach = np.maximum(np.abs(start).sum(axis=1), engine.norms()).clip(min=1)
             is_last = watch(steps) or engine.done == schedule.total
             if is_last or engine.done % CHECK_EVERY < steps:
                 check_orbits(to_host(engine.collapsed()), engine.done)
-                check_bounded(sampler, engine.sizes() / reach, engine.done)
+                check_bounded(sampler, engine.norms() / reach, engine.done)
     state = engine.state() | {"start": start, "reach": reach}
     kept = max(0, engine.done - schedule.warmup) // schedule.thin
     return draws[:, :kept], Checkpoint(engine.done, engine.totals, state)
 
 
-def size_of(xp: Namespace, kernel: Kernel, state: Any) -> Array:
+def state_norm(xp: Namespace, kernel: Kernel, state: Any) -> Array:
     """The larger of the 1-norms of the position and of what is observed."""
     vectors = state.position, kernel.observe(state)
     return xp.maximum(*(xp.dot(abs(x), xp.zeros_like(x) + 1) for x in vectors))

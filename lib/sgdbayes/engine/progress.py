@@ -21,26 +21,26 @@ def watching(progress: bool | str, name: str, total: int) -> Iterator[Watcher]:
         raise ValueError(f"progress must be True, False or 'auto', not {progress!r}.")
     when = {"delay": PROGRESS_DELAY} if progress == "auto" else {"disable": not progress}
     previous: Any = signal.getsignal(signal.SIGINT)
-    heard: list[bool] = []
+    interrupts: list[bool] = []
 
-    def hear(*arguments: object) -> None:
+    def on_interrupt(*arguments: object) -> None:
         try:
             previous(*arguments)
         except KeyboardInterrupt:
-            if heard:
+            if interrupts:
                 raise
-            heard.append(True)
+            interrupts.append(True)
 
     def watch(steps: int) -> bool:
         bar.update(steps)
-        return bool(heard)
+        return bool(interrupts)
 
     # Proposals may overflow or leave the support; they are rejected and counted, not warned of.
     with np.errstate(all="ignore"), tqdm(desc=name, total=total, unit="step", **when) as bar:
         if callable(previous) and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, hear)
+            signal.signal(signal.SIGINT, on_interrupt)
         try:
             yield watch
         finally:
-            if signal.getsignal(signal.SIGINT) is hear:
+            if signal.getsignal(signal.SIGINT) is on_interrupt:
                 signal.signal(signal.SIGINT, previous)

@@ -133,14 +133,14 @@ class Differences(Instrumented):
     divergence_advice = "SGD diverged. Lower learning_rate: predict names the largest stable one."
 
     def kernel(self, xp: Namespace, target: LossModel) -> Kernel:
-        move, batch_size = self.sgd.mover(xp, target.dim), self.sgd.batch_size
+        move, batch_size = self.sgd.bind_update(xp, target.dim), self.sgd.batch_size
         estimators = [
             target.bind_estimator(xp, Batches(target.n, size, "replacement"))
             for size in (1, batch_size - 1)
         ]
 
         def init(random: Random, position: Array) -> DifferenceState:
-            velocity = self.sgd.at_rest(xp, position)
+            velocity = self.sgd.first_velocity(xp, position)
             return DifferenceState(position, velocity, xp.zeros_like(position))
 
         def step(random: Random, state: DifferenceState) -> tuple[DifferenceState, Info]:

@@ -144,12 +144,12 @@ class PriorLearning(Instrumented):
 
     def kernel(self, xp: Namespace, target: DataModel) -> Kernel:
         sgd, settings = self.sgd, (self.rate, self.decay, self.decay_steps)
-        gradients, move = sgd.gradients(xp, target.with_prior(0.0)), sgd.mover(xp, target.dim)
+        gradients, move = sgd.gradients(xp, target.with_prior(0.0)), sgd.bind_update(xp, target.dim)
         first, rate, decay, decay_steps = map(xp.constant, (1 / target.prior_precision, *settings))
 
         def init(random: Random, at: Array) -> State:
             variance = xp.zeros_like(xp.dot(at, at)) + first
-            return State(at, sgd.at_rest(xp, at), gradients.start(random, at), variance)
+            return State(at, sgd.first_velocity(xp, at), gradients.start(random, at), variance)
 
         def step(random: Random, state: State) -> tuple[State, Info]:
             weight = rate * (1 + state.history.step / decay_steps) ** -decay

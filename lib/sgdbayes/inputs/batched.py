@@ -12,7 +12,7 @@ from sgdbayes.errors import warn
 
 Mask = NDArray[np.bool_]
 
-LEAK = 0.01  # a solver whose steps or stopping rule the rows share couples them, but more weakly
+COUPLING = 0.01  # allowed, since an ODE solver whose steps the rows share couples them weakly
 REPEATS = 24  # of a result, before it is blamed on the other rows
 
 
@@ -27,19 +27,19 @@ def mixes_rows(evaluate: Callable[[Mask], Floats], rows: int) -> bool:
         return np.reshape(evaluate(moved), (rows, -1))
 
     index = np.arange(rows)
-    still = results(index < 0)
-    changes = np.abs(results(index >= 0) - still).max(axis=1)
+    unmoved = results(index < 0)
+    changes = np.abs(results(index >= 0) - unmoved).max(axis=1)
     if not np.isfinite(changes).any():
         return False
     # A row may barely change by chance, so each is allowed a share of the typical change at least.
     changes = np.maximum(changes, np.median(changes[np.isfinite(changes)]))
-    allowed = LEAK * changes + 64 * np.finfo(still.dtype).eps * np.abs(still).max(axis=1)
+    allowed = COUPLING * changes + 64 * np.finfo(unmoved.dtype).eps * np.abs(unmoved).max(axis=1)
     for moved in (index % 2 == 0, index % 2 == 1, index == 0):
         found = results(moved)
-        if (np.abs(found - still).max(axis=1) > allowed)[~moved].any():
+        if (np.abs(found - unmoved).max(axis=1) > allowed)[~moved].any():
             # Noise or a counter changes results too, but not in step with an irregular order.
             return all(
-                np.array_equal(results(moved & is_on), found if is_on else still, equal_nan=True)
+                np.array_equal(results(moved & is_on), found if is_on else unmoved, equal_nan=True)
                 for is_on in np.random.default_rng(0).random(REPEATS) < 0.5
             )
     return False
@@ -52,9 +52,9 @@ def require_batched(
 
     The paths of a diffusion `may_interact` by design, as in a mean-field model, and only warn.
     """
-    reach = np.where(points == 0, 0.25, 0.05 * points)  # squares hide their mixing near zero
+    scale = np.where(points == 0, 0.25, 0.05 * points)  # squares hide their mixing near zero
     shares = np.random.default_rng(0).random((2, *points.shape)) / 3
-    near, far = points + reach * shares[0], points + reach * (1 - shares[1])  # no move cancels
+    near, far = points + scale * shares[0], points + scale * (1 - shares[1])  # no move cancels
 
     def mixes(before: Floats, after: Floats) -> bool:
         with suppress(Exception):  # it may refuse points that the caller never asked for

@@ -1,4 +1,4 @@
-"""Derivatives by differences."""
+"""Finite differences: the check of a gradient, and a Jacobian."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sgdbayes.core.namespace import Floats
 
-LADDER = 10.0 ** -np.arange(1, 27, 0.5)  # no one step suits every scale of problem
-USUAL = np.array([1e-5, 1e-6])  # but these suit most, and spare the rest
+STEP_SIZES = 10.0 ** -np.arange(1, 27, 0.5)  # no one step suits every scale of problem
+USUAL_STEP_SIZES = np.array([1e-5, 1e-6])  # but these suit most, and spare the rest
 TOLERANCE = 1e-3
 SIGNIFICANT = 0.1  # how small a difference's own errors must be, beside the fault that it reports
 
@@ -27,9 +27,9 @@ def require_gradient(
     centre, faults, unchecked = function(points), [], []
     for index, label in enumerate(labels):
         claim, along = claimed[:, index], partial(_slopes, function, points, centre, index)
-        if (np.abs(along(USUAL)[0][0] - claim) <= allowed[:, index]).all():
+        if (np.abs(along(USUAL_STEP_SIZES)[0][0] - claim) <= allowed[:, index]).all():
             continue
-        slopes, rounding = along(LADDER)
+        slopes, rounding = along(STEP_SIZES)
         found = _contradiction(slopes, rounding, claim, allowed[:, index])
         if (bad := np.flatnonzero(np.isfinite(found))).size:
             faults.append((index, label, bad[0], found[bad[0]]))
@@ -66,17 +66,18 @@ def _contradiction(slopes: Floats, rounding: Floats, claim: Floats, allowed: Flo
     """At each point, a slope that three steps in a row agree on against the claim; or NaN."""
     central, forward, backward = np.where(np.isfinite(slopes), slopes, np.nan)
     best = np.where(np.isnan(central), np.fmax(forward, backward), central)  # one-sided at an edge
-    trios = sliding_window_view(best, 3, axis=0)
-    middle, error = trios[..., 1], np.ptp(trios, axis=-1) + rounding[2:]
+    triples = sliding_window_view(best, 3, axis=0)
+    middle, error = triples[..., 1], np.ptp(triples, axis=-1) + rounding[2:]
     gap = np.abs(middle - claim)
     # A zero among other slopes comes from a step too small to register.
-    is_telling = (middle != 0) | ~(np.abs(best) > 0).any(axis=0)
-    is_against = is_telling & np.isfinite(claim) & (gap > allowed) & (error < SIGNIFICANT * gap)
+    is_resolved = (middle != 0) | ~(np.abs(best) > 0).any(axis=0)
+    is_against = is_resolved & np.isfinite(claim) & (gap > allowed) & (error < SIGNIFICANT * gap)
     surest = np.where(is_against, error, np.inf).argmin(axis=0), np.arange(len(claim))
     # Long steps may agree only because they pass over a kink or a narrow peak, so any two steps
     # that are fine enough to tell confirm the claim. At a kink itself, either side's slope will do.
     is_for = (np.abs(slopes - claim) <= allowed + rounding) & (rounding < SIGNIFICANT * gap[surest])
-    is_for[1:] &= LADDER[:, None] <= 100 * np.where(is_against, LADDER[2:, None], 1).min(axis=0)
+    finest_against = np.where(is_against, STEP_SIZES[2:, None], 1).min(axis=0)
+    is_for[1:] &= STEP_SIZES[:, None] <= 100 * finest_against  # a long one-sided step is no proof
     is_confirmed = (is_for[:, 1:] & is_for[:, :-1]).any(axis=(0, 1))
     return np.where(is_against[surest] & ~is_confirmed, middle[surest], np.nan)
 

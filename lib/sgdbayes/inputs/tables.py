@@ -15,8 +15,8 @@ def numbered(dim: int, stem: str = "theta") -> tuple[str, ...]:
     return tuple(f"{stem}[{index}]" for index in range(dim))
 
 
-def given(names: Iterable[str] | None, dim: int) -> tuple[str, ...]:
-    """A user's names, one for each coordinate."""
+def names_or_numbered(names: Iterable[str] | None, dim: int) -> tuple[str, ...]:
+    """A user's names, one for each coordinate, if there are any."""
     if names is None:
         return numbered(dim)
     if isinstance(names, str):

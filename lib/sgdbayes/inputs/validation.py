@@ -46,7 +46,7 @@ def number(name: str, value: object, *, zero: bool = False) -> float:
     return result
 
 
-def share(name: str, value: object, *, one: bool, why: str) -> float:
+def fraction(name: str, value: object, *, one: bool, why: str) -> float:
     """A number from zero up to one, which may itself be allowed."""
     if (result := number(name, value, zero=True)) > 1 or (result == 1 and not one):
         raise ValueError(f"{name} must be {'at most' if one else 'below'} 1, not {result}{why}.")
@@ -100,7 +100,7 @@ def scales(name: str, value: Any, *, matrix: bool) -> float | Floats:
     raise ValueError(f"{name} must be {forms}, but has shape {result.shape}.")
 
 
-def fits(name: str, value: float | Floats, dim: int) -> None:
+def require_dim(name: str, value: float | Floats, dim: int) -> None:
     """Refuse a vector or matrix setting that was made for another dimension."""
     if isinstance(value, np.ndarray) and len(value) != dim:
         raise ValueError(
@@ -109,7 +109,7 @@ def fits(name: str, value: float | Floats, dim: int) -> None:
         )
 
 
-def factor(name: str, value: Any) -> float | Floats:
+def noise_scale(name: str, value: Any) -> float | Floats:
     """What multiplies unit noise: a standard deviation, a vector of them, or any matrix."""
     result = array(name, value)
     if result.ndim > 2 or not result.size:
@@ -121,9 +121,9 @@ def factor(name: str, value: Any) -> float | Floats:
     return result if result.ndim else float(result)
 
 
-def columns(name: str, value: float | Floats, dim: int) -> int:
-    """How many unit noises a `factor` takes, given that it must make a vector of length `dim`."""
-    fits(name, value, dim)
+def noise_columns(name: str, value: float | Floats, dim: int) -> int:
+    """How many unit noises a `noise_scale` takes, to make a vector of length `dim`."""
+    require_dim(name, value, dim)
     return np.shape(value)[1] if np.ndim(value) == 2 else dim
 
 
@@ -141,7 +141,7 @@ def symmetric(name: str, value: Any) -> Floats:
     return array(name, symmetrise(given))
 
 
-def root(name: str, covariance: Floats) -> Floats:
+def square_root(name: str, covariance: Floats) -> Floats:
     """A matrix B for which BBᵀ is this symmetric matrix, which may be singular."""
     units = np.sqrt(np.abs(np.diag(covariance)))
     units[units == 0] = 1
@@ -160,7 +160,7 @@ def variances(name: str, value: Any) -> float | Floats:
     """One variance for all coordinates, one for each, or a covariance matrix."""
     result = array(name, value)
     if result.ndim >= 2:
-        root(name, result := symmetric(name, result))  # refuses a negative eigenvalue
+        square_root(name, result := symmetric(name, result))  # refuses a negative eigenvalue
         return result
     if not result.size or (result < 0).any():
         raise ValueError(f"{name} must hold variances, which are zero or positive, not {result}.")

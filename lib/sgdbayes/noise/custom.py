@@ -8,7 +8,7 @@ import numpy as np
 
 from sgdbayes.core.namespace import PLAIN_FUNCTIONS, Array, Floats, Namespace, Random
 from sgdbayes.inputs import validation
-from sgdbayes.noise.maps import Orbit, advance, begin, repeats
+from sgdbayes.noise.maps import Orbit, advance_orbit, repeats, start_orbit
 from sgdbayes.noise.source import Autocovariance, NoiseSource, Stream
 
 
@@ -80,7 +80,7 @@ class ChaoticMap(UserSource):
                     f"start returned shape {state.shape} for {len(position)} chains, where "
                     "(chains, size) is needed, as random.uniform(size) gives."
                 )
-            return begin(xp, state), xp.zeros_like(state) > 0
+            return start_orbit(xp, state), xp.zeros_like(state) > 0
 
         def step(
             random: Random, hidden: tuple[Orbit, Array], position: Array, gradient: Array
@@ -89,7 +89,7 @@ class ChaoticMap(UserSource):
             noise = xp.call("observe", self.observe, position.shape, orbit.state, position)
             state = xp.call("update", self.update, orbit.state.shape, orbit.state)
             stuck = stuck | repeats(orbit, state) | ~xp.isfinite(state)
-            return noise, (advance(xp, orbit, state), stuck)
+            return noise, (advance_orbit(xp, orbit, state), stuck)
 
         return Stream(start, step, lambda hidden: hidden[1].sum(axis=1) > 0)
 

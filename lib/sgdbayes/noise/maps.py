@@ -20,12 +20,14 @@ INTERVALS = (128, 16384)
 
 
 class Orbit(NamedTuple):
+    """The state of a map, with the copy that was last saved for each of the `INTERVALS`."""
+
     state: Array
     saved: tuple[Array, ...]
     step: int
 
 
-def begin(xp: Namespace, state: Array) -> Orbit:
+def start_orbit(xp: Namespace, state: Array) -> Orbit:
     if xp.dtype != np.float64:
         raise ValueError(
             f"A chaotic map needs dtype='float64': in {xp.dtype} its orbits fall into short cycles."
@@ -41,7 +43,7 @@ def repeats(orbit: Orbit, state: Array) -> Array:
     return seen
 
 
-def advance(xp: Namespace, orbit: Orbit, state: Array) -> Orbit:
+def advance_orbit(xp: Namespace, orbit: Orbit, state: Array) -> Orbit:
     saved = (
         xp.when(orbit.step % interval == interval - 1, lambda _: state, copy)
         for interval, copy in zip(INTERVALS, orbit.saved, strict=True)
@@ -130,11 +132,11 @@ def _orbits(
     width, scale = source.width(dim), xp.constant(gain * source.scale)
 
     def start(random: Random, position: Array) -> Orbit:
-        return begin(xp, quantile(random.uniform(width)))
+        return start_orbit(xp, quantile(random.uniform(width)))
 
     def step(random: Random, orbit: Orbit, *_: Array) -> tuple[Array, Orbit]:
         state = update(orbit.state)
         state = xp.where(repeats(orbit, state), random.uniform(width), state)
-        return xp.apply(scale, orbit.state - 0.5), advance(xp, orbit, state)
+        return xp.apply(scale, orbit.state - 0.5), advance_orbit(xp, orbit, state)
 
     return Stream(start, step)

@@ -56,11 +56,11 @@ class ScaledSource(NoiseSource):
     scale: float | Floats
 
     def __post_init__(self) -> None:
-        self._clean("scale", validation.factor)
+        self._clean("scale", validation.noise_scale)
 
     def width(self, dim: int) -> int:
         """The number of coordinates of v."""
-        return validation.columns("scale", self.scale, dim)
+        return validation.noise_columns("scale", self.scale, dim)
 
     def geometric(self, dim: int, ratio: float) -> Autocovariance:
         self.width(dim)

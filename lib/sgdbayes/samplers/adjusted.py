@@ -28,26 +28,26 @@ class GradientState(NamedTuple):
 class Geometry(NamedTuple):
     """A density in the coordinates z of θ = Bz, where BBᵀ is the inverse metric.
 
-    Positions stay in θ. Gradients are taken in z, and `stretch` carries a move from z to θ.
+    Positions stay in θ. Gradients are taken in z, and `unwhiten` carries a move from z to θ.
     """
 
     density: LogDensity
-    stretch: Callable[[Array], Array]
+    unwhiten: Callable[[Array], Array]
     dim: int
 
 
-def geometry(xp: Namespace, density: LogDensity, root: Floats | None, dim: int) -> Geometry:
+def precondition(xp: Namespace, density: LogDensity, root: Floats | None, dim: int) -> Geometry:
     """`root` is B: a matrix, a diagonal, or None for the identity."""
     if root is None:
         return Geometry(density, lambda move: move, dim)
-    stretch, pull_back = (partial(xp.apply, xp.constant(matrix)) for matrix in (root, root.T))
+    unwhiten, pull_back = (partial(xp.apply, xp.constant(matrix)) for matrix in (root, root.T))
 
     def both(position: Array) -> tuple[Array, Array]:
         log_prob, gradient = density.both(position)
         return log_prob, pull_back(gradient)
 
     whitened = LogDensity(density.log_prob, lambda at: pull_back(density.grad(at)), both)
-    return Geometry(whitened, stretch, dim)
+    return Geometry(whitened, unwhiten, dim)
 
 
 class AdjustedSampler(Sampler):
@@ -80,12 +80,12 @@ class AdjustedSampler(Sampler):
         """B, for an inverse metric BBᵀ that was given as an array."""
         if not isinstance(self.inverse_metric, np.ndarray):
             return None
-        validation.fits("inverse_metric", self.inverse_metric, dim)
+        validation.require_dim("inverse_metric", self.inverse_metric, dim)
         is_dense = self.inverse_metric.ndim == 2
         return np.asarray((np.linalg.cholesky if is_dense else np.sqrt)(self.inverse_metric))
 
     def geometry(self, xp: Namespace, target: Distribution) -> Geometry:
-        return geometry(xp, target.bind(xp), self.root(target.dim), target.dim)
+        return precondition(xp, target.bind(xp), self.root(target.dim), target.dim)
 
     def start(self, space: Geometry, position: Array) -> Any:
         return GradientState(position, *space.density.both(position))

@@ -24,9 +24,9 @@ CHECKS: dict[str, Callable[..., object]] = {
     "learning_rate": partial(validation.scales, matrix=True),
     "scale": partial(validation.scales, matrix=False),
     "inverse_metric": validation.metric,
-    "momentum": partial(validation.share, one=False, why="; 0.9 is common"),
+    "momentum": partial(validation.fraction, one=False, why="; 0.9 is common"),
     "decay": partial(
-        validation.share, one=True, why=": the steps would have a finite sum, and freeze"
+        validation.fraction, one=True, why=": the steps would have a finite sum, and freeze"
     ),
     "jitter": validation.flag,
     "batching": partial(validation.choice, options=BATCHINGS),
@@ -153,4 +153,4 @@ class Sampler(Settings, ABC):
                 f"{type(self).__name__} {need}, not {target!r}. For a Density, use ULA, MALA or "
                 "HMC; for a Diffusion, use EulerMaruyama."
             )
-        validation.fits(self.rate_name, self.rate_value, target.dim)
+        validation.require_dim(self.rate_name, self.rate_value, target.dim)

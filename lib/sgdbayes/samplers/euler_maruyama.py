@@ -33,11 +33,11 @@ class EulerMaruyama(Sampler):
     uses = ("drift", "noise")
 
     def kernel(self, xp: Namespace, target: Diffusion) -> Kernel:
-        drift, _, kick = target.bind(xp)
+        drift, _, noise_term = target.bind(xp)
         time_step, root = map(xp.constant, (self.time_step, math.sqrt(self.time_step)))
 
         def step(random: Random, state: State) -> tuple[State, Info]:
             position, wiener = state.position, root * random.normal(target.noise_dim)
-            return State(position + time_step * drift(position) + kick(position, wiener)), {}
+            return State(position + time_step * drift(position) + noise_term(position, wiener)), {}
 
         return Kernel(lambda random, position: State(position), step)

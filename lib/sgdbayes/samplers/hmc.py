@@ -75,7 +75,7 @@ class HMC(AdjustedSampler):
             return xp.dot(momentum, momentum) / 2 - log_prob
 
         start = Phase(state.position, random.normal(space.dim), state.gradient)
-        advance = partial(leapfrog_step, space.density.grad, size, stretch=space.stretch)
+        advance = partial(leapfrog_step, space.density.grad, size, unwhiten=space.unwhiten)
         end = xp.loop(length, advance, start, typical=self.n_steps or 1)
         proposal = GradientState(end.position, space.density.log_prob(end.position), end.gradient)
         before = energy(state.log_prob, start.momentum)
@@ -116,11 +116,11 @@ def leapfrog_step(
     grad: Callable[[Any], Any],
     step_size: Any,
     phase: Phase,
-    stretch: Callable[[Any], Any] = lambda move: move,
+    unwhiten: Callable[[Any], Any] = lambda move: move,
 ) -> Phase:
-    """Half a kick, a drift, and the other half kick. A metric stretches the drift."""
+    """Half a kick, a drift, and the other half kick. A metric preconditions the drift."""
     momentum = phase.momentum + step_size / 2 * phase.gradient
-    position = phase.position + stretch(step_size * momentum)
+    position = phase.position + unwhiten(step_size * momentum)
     gradient = grad(position)
     momentum = momentum + step_size / 2 * gradient
     return Phase(position, momentum, gradient)

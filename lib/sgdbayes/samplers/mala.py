@@ -35,7 +35,7 @@ class MALA(AdjustedSampler):
         self, xp: Namespace, random: Random, space: Geometry, state: Any, size: Array, length: Any
     ) -> tuple[GradientState, Array]:
         noise = random.normal(space.dim)
-        drift, spread = space.stretch(state.gradient), space.stretch(noise)
+        drift, spread = space.unwhiten(state.gradient), space.unwhiten(noise)
         proposal = self.start(space, langevin_move(state.position, drift, size, spread))
         # The noise that would bring the proposal back; positions cancel out of it.
         reverse = -noise - size / 2 * (state.gradient + proposal.gradient)

@@ -43,6 +43,6 @@ class Metropolis(AdjustedSampler):
     def propose(
         self, xp: Namespace, random: Random, space: Geometry, state: State, size: Array, length: Any
     ) -> tuple[State, Array]:
-        move = space.stretch(size * random.normal(space.dim))
+        move = space.unwhiten(size * random.normal(space.dim))
         proposal = self.start(space, state.position + move)
         return proposal, proposal.log_prob - state.log_prob

@@ -1,8 +1,6 @@
 """What samplers that draw minibatches share: their settings, and the noisy gradient."""
 
-import operator
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 from sgdbayes.core.namespace import Array, Namespace, Random
@@ -47,7 +45,7 @@ class NoisyGradient(NamedTuple):
             for stream, hidden in zip(self.streams, state.history.hidden, strict=True)
             if stream.collapsed
         ]
-        return reduce(operator.or_, flags) if flags else None
+        return sum(flags) > 0 if flags else None
 
 
 class MinibatchSampler(Sampler):

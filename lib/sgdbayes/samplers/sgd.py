@@ -60,13 +60,13 @@ class SGD(MinibatchSampler):
     def sources(self) -> tuple[NoiseSource, ...]:
         return cast(tuple[NoiseSource, ...], self.noise)  # as __post_init__ left it
 
-    def at_rest(self, xp: Namespace, position: Array) -> Array | None:
-        """The first velocity."""
+    def first_velocity(self, xp: Namespace, position: Array) -> Array | None:
+        """Zero, or None if there is no momentum."""
         return xp.zeros_like(position) if self.momentum else None
 
-    def mover(self, xp: Namespace, dim: int) -> Callable[[Any, Array], tuple[Array, Array | None]]:
+    def bind_update(self, xp: Namespace, dim: int) -> Callable[[Any, Array], tuple[Array, Any]]:
         """From a state and a gradient to the next position and velocity."""
-        validation.fits("learning_rate", self.learning_rate, dim)
+        validation.require_dim("learning_rate", self.learning_rate, dim)
         rate, momentum = xp.constant(self.learning_rate), xp.constant(self.momentum)
 
         def move(state: Any, gradient: Array) -> tuple[Array, Array | None]:
@@ -79,10 +79,11 @@ class SGD(MinibatchSampler):
         return move
 
     def kernel(self, xp: Namespace, target: LossModel) -> Kernel:
-        gradients, move = self.gradients(xp, target), self.mover(xp, target.dim)
+        gradients, move = self.gradients(xp, target), self.bind_update(xp, target.dim)
 
         def init(random: Random, position: Array) -> State:
-            return State(position, self.at_rest(xp, position), gradients.start(random, position))
+            velocity = self.first_velocity(xp, position)
+            return State(position, velocity, gradients.start(random, position))
 
         def step(random: Random, state: State) -> tuple[State, Info]:
             gradient, history = gradients.draw(random, state.position, state.history)

@@ -46,8 +46,8 @@ class SGFS(MinibatchSampler):
     def as_sgd(self, dim: int) -> SGD:
         """The same chain, as SGD with white noise added to its gradient."""
         injected: Any = self.injected_covariance
-        validation.fits("injected_covariance", injected, dim)
-        scale = validation.root("R", injected) if np.ndim(injected) == 2 else injected**0.5
+        validation.require_dim("injected_covariance", injected, dim)
+        scale = validation.square_root("R", injected) if np.ndim(injected) == 2 else injected**0.5
         noise = AR1(correlation=0.0, scale=scale)
         return SGD(self.learning_rate, self.batch_size, batching=self.batching, noise=noise)
 

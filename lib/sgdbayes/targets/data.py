@@ -136,13 +136,13 @@ class DataModel(LossModel):
 
     @cached_property
     def _mode(self) -> Floats:
-        start = self.start if self.is_convex else self._approach()
+        start = self.start if self.is_convex else self._bfgs()
         hessian = self.hessian(start)
         if not is_positive_definite(hessian):
             raise ValueError(f"The loss has no unique minimum. {self._flat_cause}")
-        return self._descend(start, hessian)
+        return self._newton(start, hessian)
 
-    def _approach(self) -> Floats:
+    def _bfgs(self) -> Floats:
         """Newton's method needs a convex neighbourhood, which BFGS finds."""
         density = self.bind(HOST)
 
@@ -155,12 +155,12 @@ class DataModel(LossModel):
                 raise ValueError(f"loss or grad is not finite at {self.start}. Pass another start.")
             return np.asarray(minimize(objective, self.start, jac=True, method="BFGS").x)
 
-    def _descend(self, point: Floats, hessian: Floats) -> Floats:
+    def _newton(self, point: Floats, hessian: Floats) -> Floats:
         """Newton's method, halving any step that overshoots."""
-        ruler = hessian  # later Hessians vanish if the weights run away, and would hide the steps
+        metric = hessian  # later Hessians vanish if the weights run away, and would hide the steps
         for _ in range(NEWTON_STEPS):
             step = np.linalg.solve(hessian, self.loss_gradient(point))
-            if step @ ruler @ step < 1e-15:  # the error after this step is its square
+            if step @ metric @ step < 1e-15:  # the error after this step is its square
                 return point - step
             loss = self.loss(point)
             while not self.loss(point - step) <= loss + 1e-12 * abs(loss):

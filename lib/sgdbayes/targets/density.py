@@ -8,7 +8,7 @@ import numpy as np
 
 from sgdbayes.core.namespace import PLAIN_FUNCTIONS, Array, Namespace
 from sgdbayes.inputs import validation
-from sgdbayes.inputs.tables import given
+from sgdbayes.inputs.tables import names_or_numbered
 from sgdbayes.targets.base import Distribution, LogDensity
 
 
@@ -58,7 +58,7 @@ class Density(Distribution):
                 "For a SymPy expression, use Density.from_sympy."
             )
         self.dim = validation.count("dim", dim)
-        self.names = given(names, self.dim)
+        self.names = names_or_numbered(names, self.dim)
         self.has_gradient = grad is not None
         self._functions = {"log_prob": log_prob}
         if grad is not None:

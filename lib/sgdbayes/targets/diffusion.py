@@ -18,7 +18,7 @@ class Coefficients(NamedTuple):
 
     drift: Callable[[Array], Array]
     noise: Callable[[Array], Array]  # σ, row after row in one vector
-    kick: Callable[[Array, Array], Array]  # a position and dW to σ dW
+    noise_term: Callable[[Array, Array], Array]  # a position and dW to σ dW
 
 
 class Diffusion(Target):
@@ -54,11 +54,11 @@ class Diffusion(Target):
             raise TypeError("For SymPy expressions, use Diffusion.from_sympy.")
         self.dim = validation.count("dim", dim)
         self._drift = validation.function("drift", drift)
-        self._noise = noise if callable(noise) else validation.factor("noise", noise)
+        self._noise = noise if callable(noise) else validation.noise_scale("noise", noise)
         if callable(self._noise):
             self.noise_dim = validation.count("noise_dim", dim if noise_dim is None else noise_dim)
         else:
-            self.noise_dim = validation.columns("noise", self._noise, dim)
+            self.noise_dim = validation.noise_columns("noise", self._noise, dim)
             if noise_dim not in (None, self.noise_dim):
                 raise ValueError(f"noise_dim={noise_dim}, but noise has {self.noise_dim} columns.")
 

@@ -44,7 +44,7 @@ class LinearRegression(Regression):
     def _row_curvature(self, predictor: Floats, y: Floats) -> Floats:
         return np.full_like(predictor, 1 / self.noise_variance)
 
-    def _descend(self, point: Floats, hessian: Floats) -> Floats:
+    def _newton(self, point: Floats, hessian: Floats) -> Floats:
         # The prior enters as extra rows, which avoids squaring the condition number of X.
         ridge = math.sqrt(self.prior_precision * self.noise_variance) * np.eye(self.dim)
         design = np.vstack([self.X, ridge])

@@ -21,8 +21,8 @@ from sgdbayes.targets.laplace import LocalModel
 Data = tuple[NDArray[Any], ...]
 
 MOST_CURVATURES = 5 * 10**7  # entries in all the examples' Hessians together
-DIFFERENCE = 1e-5  # near the cube root of the rounding error, which suits central differences
-ADVICE = (
+RELATIVE_STEP = 1e-5  # near the cube root of the rounding error, which suits central differences
+HOW_TO_PAIR = (
     "Each theta[i] goes with row i, so take coordinates with theta[:, j], and write x @ theta as "
     "(x * theta).sum(axis=1)."
 )
@@ -92,11 +92,11 @@ class Model(DataModel):
             validation.function(name, function)
         parts = _clean_data(data)
         self.n, self.dim = len(parts[0]), validation.count("dim", dim)
-        self.names = tables.given(names, self.dim)
+        self.names = tables.names_or_numbered(names, self.dim)
         self.prior_precision = validation.number("prior_precision", prior_precision, zero=True)
         self.start = tables.point("start", np.zeros(dim) if start is None else start, self.names)
         with np.errstate(all="ignore"):
-            self.data = self._usable(parts)
+            self.data = self._accepted_form(parts)
         self.tables = {f"data[{index}]": part for index, part in enumerate(self.data)}
 
     def _call(self, xp: Namespace, name: str, theta: Array, *rows: Array) -> Array:
@@ -108,11 +108,11 @@ class Model(DataModel):
         except (ValueError, TypeError, IndexError) as error:
             raise ValueError(
                 f"{name} failed on theta of shape {theta.shape} and rows of shapes "
-                f"{[row.shape for row in rows]}: {error}. {ADVICE}"
+                f"{[row.shape for row in rows]}: {error}. {HOW_TO_PAIR}"
             ) from error
         return value
 
-    def _usable(self, data: Data) -> Data:
+    def _accepted_form(self, data: Data) -> Data:
         """The data as given, or with as few single columns flattened as the functions need."""
         columns = [index for index, part in enumerate(data) if part.shape[1:] == (1,)]
         failures = []
@@ -124,7 +124,7 @@ class Model(DataModel):
                 failures.append(error)
             else:
                 return form
-        raise next((x for x in failures if ADVICE not in str(x)), failures[0])
+        raise next((x for x in failures if HOW_TO_PAIR not in str(x)), failures[0])
 
     def _try_functions(self, data: Data) -> None:
         # With as many pairs as entries in one, a function that is not batched could pass.
@@ -144,7 +144,7 @@ class Model(DataModel):
             if mixes_rows(partial(replaced, name), count):
                 raise ValueError(
                     f"{name} mixes the examples: its value for one changed when only others did. "
-                    f"Look for a sum or a mean without axis=1. {ADVICE}"
+                    f"Look for a sum or a mean without axis=1. {HOW_TO_PAIR}"
                 )
         claimed = evaluate("grad", points)
         require_gradient("loss", partial(evaluate, "loss"), claimed, points, self.names)
@@ -175,11 +175,11 @@ class Model(DataModel):
         return np.asarray(self._row_gradients(point).mean(axis=0))
 
     def _steps(self, point: Floats) -> Floats:
-        """A difference for each coordinate, in proportion to the distance over which L bends."""
-        steps = DIFFERENCE * np.maximum(1, np.abs(point))
-        bends = np.abs(np.diag(jacobian(self._mean_gradient, point, steps)))
-        scaled = DIFFERENCE / np.sqrt(bends.clip(min=1e-300))
-        return np.asarray(scaled.clip(1e-4 * DIFFERENCE * np.abs(point), 1e3 * steps))
+        """A difference for each coordinate, in proportion to the distance over which L curves."""
+        steps = RELATIVE_STEP * np.maximum(1, np.abs(point))
+        curvatures = np.abs(np.diag(jacobian(self._mean_gradient, point, steps)))
+        scaled = RELATIVE_STEP / np.sqrt(curvatures.clip(min=1e-300))
+        return np.asarray(scaled.clip(1e-4 * RELATIVE_STEP * np.abs(point), 1e3 * steps))
 
     def _curvature(self, point: Floats) -> Floats:
         return symmetrise(jacobian(self._mean_gradient, point, self._steps(point)))

@@ -39,7 +39,7 @@ class Quadratic(LossModel):
             raise ValueError(f"C must have the shape of A, {self.A.shape}, not {self.C.shape}.")
         if not is_positive_definite(self.A):
             raise ValueError("A must be positive definite, or the loss has no unique minimum.")
-        self._factor = validation.root("C", self.C)
+        self._factor = validation.square_root("C", self.C)
 
     def bind(self, xp: Namespace) -> LogDensity:
         precision = xp.constant(self.n * self.A)

@@ -1,4 +1,4 @@
-"""Run a traced chain in chunks, so that the progress bar moves and an interrupt is heard."""
+"""Run a traced chain in chunks, so that the progress bar moves and Ctrl-C is noticed."""
 
 import time
 from typing import Any
@@ -55,14 +55,14 @@ class FusedEngine(Engine):
     def advance(self, steps: int) -> None:
         began, (low, high) = time.perf_counter(), self._key
         self._kernel.launch(self._arrays, Launch(low, high, self.done, steps, *self._schedule))
-        self._sizes = np.array(to_host(self._report["norm"]))[:, 0]  # this waits for a GPU
-        self.tally({name: x[:, 0] for name, x in self._totals.items()}, len(self._sizes))
+        self._norms = np.array(to_host(self._report["norm"]))[:, 0]  # this waits for a GPU
+        self.tally({name: x[:, 0] for name, x in self._totals.items()}, len(self._norms))
         self.done += steps
         if steps == self.chunk:
             self.chunk = max(1, int(steps * min(CHUNK_SECONDS / (time.perf_counter() - began), 20)))
 
-    def sizes(self) -> Floats:
-        return self._sizes
+    def norms(self) -> Floats:
+        return self._norms
 
     def state(self) -> dict[str, Any]:
         return {"chains": self._state}

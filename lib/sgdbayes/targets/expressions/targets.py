@@ -90,13 +90,13 @@ class ExpressionDiffusion(Diffusion):
                 entries[row * self.noise_dim + column] = value
             return xp.stack(entries)
 
-        def kick(position: Array, wiener: Array) -> Array:
+        def noise_term(position: Array, wiener: Array) -> Array:
             sums, shocks = xp.unstack(xp.zeros_like(position)), xp.unstack(wiener)
             for (row, column), value in zip(self._places, noise(position), strict=True):
                 sums[row] = sums[row] + value * shocks[column]
             return xp.stack(sums)
 
-        return Coefficients(lambda x: xp.stack(drift(x)), matrix, kick)
+        return Coefficients(lambda x: xp.stack(drift(x)), matrix, noise_term)
 
 
 def from_arguments(name: str, arguments: dict[str, Any]) -> Target:

@@ -54,7 +54,7 @@ def linearise(local: LocalModel, update: LinearUpdate, theory: str) -> LinearCha
     """In a frame where the Hessian is the identity and the rate nearly diagonal, which keeps slow
     modes apart from the rounding errors of fast ones."""
     dim, root, momentum = local.dim, local.frame.transform, update.momentum
-    validation.fits("learning_rate", update.rate, dim)
+    validation.require_dim("learning_rate", update.rate, dim)
     rate, epoch = as_matrix(update.rate, dim), _epoch(update, theory)
     rotation = np.linalg.eigh(root @ (rate + rate.T) @ root.T).eigenvectors
     frame = LaplaceFrame(local.frame.mode, rotation.T @ root)

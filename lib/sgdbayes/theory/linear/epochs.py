@@ -58,7 +58,7 @@ def accumulate(drift: Floats, noise: Floats, steps: int, share: float) -> tuple[
     return -whole.change, whole.scatter + steps * (1 - steps * share) * mean @ weight @ mean.T
 
 
-def advance(cov: Floats, drift: Floats, noise: Floats, steps: int, share: float = 0.0) -> Floats:
+def cov_after(cov: Floats, drift: Floats, noise: Floats, steps: int, share: float = 0.0) -> Floats:
     """The covariance `steps` steps into an epoch that began with `cov`."""
     lost, added = accumulate(drift, noise, steps, share)
     power = np.eye(len(drift)) - lost
@@ -80,7 +80,7 @@ def window_covariance(
     size, zero = len(drift), np.zeros_like(drift)
     summing = np.block([[drift, zero], [drift - np.eye(size), zero]])
     each_epoch = accumulate(summing, np.tile(noise, (2, 2)), *epoch)
-    joint = advance(scipy.linalg.block_diag(start, zero), *each_epoch, window // epoch.steps)
+    joint = cov_after(scipy.linalg.block_diag(start, zero), *each_epoch, window // epoch.steps)
     return joint[size:, size:] / window**2
 
 
@@ -104,4 +104,4 @@ class Cycle(NamedTuple):
 
     def at(self, step: int) -> Floats:
         steps, share = self.epoch
-        return self.steady + advance(self.start, self.drift, self.noise, step % steps, share)
+        return self.steady + cov_after(self.start, self.drift, self.noise, step % steps, share)

@@ -17,7 +17,7 @@ from sgdbayes.core.namespace import Floats
 from sgdbayes.theory.tuning.bfgs import minimise
 
 ROUNDS = 40
-EDGE = 1e-12  # a mode this close to unstable could be tipped over by rounding
+MARGIN = 1e-12  # a mode this close to unstable could be tipped over by rounding
 
 
 class Problem(NamedTuple):
@@ -31,8 +31,10 @@ class Problem(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """The objective at some rates, and the covariance that they give."""
+
     loss: float
-    slope: Floats  # its derivative in each log rate
+    gradient: Floats  # its derivative in each log rate
     cov: Floats
     sensitivity: Floats  # its derivative in Q
 
@@ -40,7 +42,7 @@ class Trial(NamedTuple):
 def closest_rates(problem: Problem, first: Floats) -> Floats:
     """Minimise KL(chain ‖ target) from `first`, which holds one rate, or one for each coordinate.
 
-    The divergence can have several valleys, so a diagonal also sets out from the best scalar.
+    The divergence can have several local minima, so a diagonal also sets out from the best scalar.
     """
     if len(first) == 1:
         return _descend(problem, first)[1]
@@ -56,18 +58,18 @@ def _descend(problem: Problem, first: Floats) -> tuple[float, Floats]:
     logs = np.log(first / max(1, problem.is_discrete * fastest / 1.9))
     if growth is not None:
         noise = problem.noise + growth(problem.target)
-        logs = _approach(problem._replace(noise=noise, growth=None), logs)
+        logs = _anneal(problem._replace(noise=noise, growth=None), logs)
         if settled := _alternate(problem, noise, logs):
             return settled
-        while _try(problem, precision, logs).loss == np.inf and logs.max() > -200:
+        while _evaluate(problem, precision, logs).loss == np.inf and logs.max() > -200:
             logs = logs - 0.5
-    logs = _approach(problem, logs)
-    if (loss := _try(problem, precision, logs).loss) == np.inf:
+    logs = _anneal(problem, logs)
+    if (loss := _evaluate(problem, precision, logs).loss) == np.inf:
         raise ArithmeticError("Rounding hides the best rate: rescale X, or use form='full'.")
     return loss, np.exp(logs)
 
 
-def _approach(problem: Problem, logs: Floats) -> Floats:
+def _anneal(problem: Problem, logs: Floats) -> Floats:
     """Minimise with more noise first, and lower it by stages.
 
     Faint noise puts the minimum against the edge of stability, along which a search would crawl.
@@ -91,13 +93,13 @@ def _alternate(problem: Problem, noise: Floats, logs: Floats) -> tuple[float, Fl
     previous: Floats = np.full_like(logs, np.inf)
     for _ in range(ROUNDS):
         frozen = problem._replace(noise=noise, growth=None)
-        trial = _try(frozen, precision + multiplier, logs)
+        trial = _evaluate(frozen, precision + multiplier, logs)
         grown = problem.noise + problem.growth(trial.cov)
         if np.abs(logs - previous).max() < 1e-5:
             axes, _, divisors = _modes(problem, np.exp(logs))
             margins = (1e-3 * problem.noise + sign * (grown - noise) for sign in (1, -1))
             if all(has_cholesky(axes.T @ margin @ axes / divisors) for margin in margins):
-                return _try(frozen, precision, logs).loss, np.exp(logs)
+                return _evaluate(frozen, precision, logs).loss, np.exp(logs)
         noise, multiplier, previous = grown, problem.growth(trial.sensitivity), logs
         if not has_cholesky(precision + multiplier):
             break
@@ -107,7 +109,7 @@ def _alternate(problem: Problem, noise: Floats, logs: Floats) -> tuple[float, Fl
 
 def _minimise(problem: Problem, logs: Floats, multiplier: Floats | float = 0.0) -> Floats:
     weight = np.linalg.inv(problem.target) + multiplier
-    return minimise(lambda point: _try(problem, weight, point)[:2], logs)
+    return minimise(lambda point: _evaluate(problem, weight, point)[:2], logs)
 
 
 def covariance_at(problem: Problem, rates: Floats) -> Floats:
@@ -123,14 +125,14 @@ def _modes(problem: Problem, rates: Floats) -> tuple[Floats, Floats, Floats]:
     return axes, shares / roots[:, None], gaps[:, None] + gaps
 
 
-def _try(problem: Problem, weight: Floats, logs: Floats) -> Trial:
+def _evaluate(problem: Problem, weight: Floats, logs: Floats) -> Trial:
     """tr(weight·Σ) − log det Σ, which is twice the divergence up to a constant.
 
     The chain is stable exactly if the equation for Σ has a positive definite solution.
     """
     axes, loadings, divisors = _modes(problem, np.exp(logs.clip(-200, 200)))
     unstable = Trial(np.inf, np.zeros_like(logs), weight, weight)
-    if divisors.min() < problem.is_discrete * EDGE:
+    if divisors.min() < problem.is_discrete * MARGIN:
         return unstable
 
     def solve(known: Floats) -> Floats:
@@ -153,10 +155,10 @@ def _try(problem: Problem, weight: Floats, logs: Floats) -> Trial:
     if not has_cholesky(cov):
         return unstable
     adjoint = solve(weight - np.linalg.inv(cov))
-    slopes = 2 * np.sum(loadings * (adjoint @ cov @ loadings), axis=0)
+    gradient = 2 * np.sum(loadings * (adjoint @ cov @ loadings), axis=0)
     return Trial(
         np.sum(weight * cov) - np.linalg.slogdet(cov).logabsdet,
-        slopes if len(logs) > 1 else slopes.sum(keepdims=True),
+        gradient if len(logs) > 1 else gradient.sum(keepdims=True),
         axes @ cov @ axes.T,
         axes @ adjoint @ axes.T,
     )

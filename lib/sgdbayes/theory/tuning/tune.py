@@ -97,7 +97,7 @@ def tune(
         return validation.variances(name, in_order(value, model.names, square=True))
 
     def whiten(name: str, value: float | Floats) -> Floats:
-        validation.fits(name, value, model.dim)
+        validation.require_dim(name, value, model.dim)
         return local.frame.whiten_noise(as_matrix(value, model.dim))
 
     if gradient_covariance is not None:
@@ -107,8 +107,8 @@ def tune(
     if injected_covariance is not None:
         injected = variances("injected_covariance", injected_covariance)
         noise = noise + whiten("injected_covariance", injected)
-    spread = local.noise_growth if theory == "exact" else None
-    growth = None if spread is None else lambda cov: factor * spread(cov)
+    noise_growth = local.noise_growth if theory == "exact" else None
+    growth = None if noise_growth is None else lambda cov: factor * noise_growth(cov)
     goal = _target(model, local, target)
     problem = Problem(local.frame.transform, goal, noise, growth, theory != "sde")
 

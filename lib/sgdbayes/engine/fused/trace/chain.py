@@ -13,7 +13,7 @@ from sgdbayes.engine.fused.trace.random import TracedRandom, round_keys
 from sgdbayes.engine.fused.trace.record import Record
 from sgdbayes.engine.fused.trace.rows import Layout, kahan_add
 from sgdbayes.engine.fused.trace.values import Scalar, Table, Vector, kind_of, where
-from sgdbayes.engine.loop import size_of
+from sgdbayes.engine.loop import state_norm
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.base import Target
 
@@ -97,7 +97,7 @@ def trace_chain(
     state, _ = loop(program, launch.steps, advance, (records[0].load(), kept), passes=1)
     records[0].store(state)
     totals = Record(program, {name: table[0] for name, table in sums.items()})
-    report = Record(program, {"norm": size_of(xp, kernel, state)})
+    report = Record(program, {"norm": state_norm(xp, kernel, state)})
     width = len(kernel.observe(state))
     return TracedChain(program, width, start.memory, draws.memory, (records[0], totals, report))
 

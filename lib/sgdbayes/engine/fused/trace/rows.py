@@ -13,7 +13,7 @@ from sgdbayes.engine.fused.trace.values import Table, Vector, apply, where, zero
 
 UNROLLED_ROWS = 4  # rows whose terms are computed together
 PREFETCH_DISTANCE = 6  # rows of a batch between asking for one and using it
-TILE, TILE_OF_VECTORS = 32, 8  # rows that differ between lanes take more of the cache
+TILE_ROWS, TILE_VARYING_ROWS = 32, 8  # rows that differ between lanes take more cache
 
 
 class Term(NamedTuple):
@@ -113,7 +113,7 @@ def _fold_tiles(
     Each loop has the registers to itself, and its passes are short enough to overlap.
     """
     program, count, dim = position.program, rows.total, len(position)
-    tile = TILE if rows.batch is None and rows.exists is None else TILE_OF_VECTORS
+    tile = TILE_ROWS if rows.batch is None and rows.exists is None else TILE_VARYING_ROWS
     tiles = -(-count // tile)
     unrolled = UNROLLED_ROWS if program.passes else 1  # code that runs once is better short
     predictors, *values = (Table(program, "real", "scratch", tile) for _ in range(1 + len(terms)))
