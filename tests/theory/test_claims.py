@@ -26,7 +26,7 @@ class Grandchild(Halved):
 
 
 class Backwards:
-    def mover(self, xp, dim):
+    def bind_update(self, xp, dim):
         return lambda state, gradient: (state.position + gradient, None)
 
 
