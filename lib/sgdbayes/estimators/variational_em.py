@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random
-from sgdbayes.estimators.base import Instrumented
+from sgdbayes.estimators.base import Instrumented, require_plain
 from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Info, Kernel
 from sgdbayes.samplers.minibatch import History
@@ -43,9 +43,8 @@ class PriorFit:
 
     def __repr__(self) -> str:
         low, high = self.precisions[:, -1].min(), self.precisions[:, -1].max()
-        return (
-            f"PriorFit(prior_precision={self.prior_precision:.4g}, chains {low:.4g} to {high:.4g})"
-        )
+        chains = f"chains {low:.4g} to {high:.4g}"
+        return f"PriorFit(prior_precision={self.prior_precision:.4g}, {chains})"
 
 
 def variational_em(
@@ -88,14 +87,12 @@ def variational_em(
     chains, draws, warmup, thin, seed, device, engine, progress
         As for :func:`sample`. Each chain learns its own precision, during warm-up too.
     """
-    if not isinstance(model, DataModel) or not isinstance(sampler, SGD | SGFS):
-        raise TypeError(
-            "variational_em takes a regression or a Model, and an SGD or SGFS, "
-            f"not {model!r} and {sampler!r}."
-        )
+    validation.instance("model", model, DataModel, "a regression or a Model")
+    require_plain(sampler, SGD, SGFS)
     if not model.prior_precision:
         raise ValueError("prior_precision is the first guess, and must be positive: try 1.")
-    run = PriorLearning(sampler.as_sgd(model.dim), rate, decay, decay_steps).sample(
+    sgd = sampler.as_sgd(model.dim) if isinstance(sampler, SGFS) else sampler
+    run = PriorLearning(sgd, rate, decay, decay_steps).sample(
         model,
         chains=chains,
         draws=draws,
@@ -147,12 +144,12 @@ class PriorLearning(Instrumented):
 
     def kernel(self, xp: Namespace, target: DataModel) -> Kernel:
         sgd, settings = self.sgd, (self.rate, self.decay, self.decay_steps)
-        gradients, move = sgd.gradients(xp, target.with_prior(0.0)), sgd.mover(xp, target.dim)
+        gradients, move = sgd.gradients(xp, target.with_prior(0.0)), sgd.bind_update(xp, target.dim)
         first, rate, decay, decay_steps = map(xp.constant, (1 / target.prior_precision, *settings))
 
         def init(random: Random, at: Array) -> State:
             variance = xp.zeros_like(xp.dot(at, at)) + first
-            return State(at, sgd.at_rest(xp, at), gradients.start(random, at), variance)
+            return State(at, sgd.first_velocity(xp, at), gradients.start(random, at), variance)
 
         def step(random: Random, state: State) -> tuple[State, Info]:
             weight = rate * (1 + state.history.step / decay_steps) ** -decay

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,17 @@ def number(name: str, value: object, *, zero: bool = False) -> float:
     return result
 
 
-def share(name: str, value: object, *, one: bool, why: str) -> float:
+def fraction(name: str, value: object, *, one: bool, why: str) -> float:
     """A number from zero up to one, which may itself be allowed."""
     if (result := number(name, value, zero=True)) > 1 or (result == 1 and not one):
         raise ValueError(f"{name} must be {'at most' if one else 'below'} 1, not {result}{why}.")
     return result
+
+
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def choice(name: str, value: object, options: Collection[str]) -> str:
@@ -57,6 +64,12 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return value
+
+
+def instance(name: str, value: object, kind: type | UnionType, wanted: str, hint: str = "") -> None:
+    """Refuse a value of another class. `wanted` is `kind` in words."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {wanted}, not {value!r}. {hint}".rstrip())
 
 
 def function(name: str, value: object) -> Callable[..., Any]:
@@ -70,26 +83,6 @@ def array(name: str, value: Any) -> Floats:
     result = np.array(real_numbers(name, value), dtype=np.float64, order="C")
     result.flags.writeable = False
     return result
-
-
-def positions(name: str, value: Any, dim: int) -> Floats:
-    """Points of shape ``(..., dim)``; a column, or a number in one dimension, is one point."""
-    result = _upright(array(name, value), dim)
-    if result.shape[-1:] != (dim,):
-        raise ValueError(f"{name} must have shape (..., {dim}), not {result.shape}.")
-    return result
-
-
-def point(name: str, value: Any, dim: int) -> Floats:
-    """One point, which may come as a row or a column."""
-    result = _upright(array(name, value), dim)
-    if result.shape not in ((dim,), (1, dim)):
-        raise ValueError(f"{name} must have shape ({dim},), not {result.shape}.")
-    return result.reshape(dim)
-
-
-def _upright(values: Floats, dim: int) -> Floats:
-    return values.reshape(dim) if values.shape == ((dim, 1) if dim > 1 else ()) else values
 
 
 def scales(name: str, value: Any, *, matrix: bool) -> float | Floats:
@@ -107,7 +100,7 @@ def scales(name: str, value: Any, *, matrix: bool) -> float | Floats:
     raise ValueError(f"{name} must be {forms}, but has shape {result.shape}.")
 
 
-def fits(name: str, value: float | Floats, dim: int) -> None:
+def require_dim(name: str, value: float | Floats, dim: int) -> None:
     """Refuse a vector or matrix setting that was made for another dimension."""
     if isinstance(value, np.ndarray) and len(value) != dim:
         raise ValueError(
@@ -116,7 +109,7 @@ def fits(name: str, value: float | Floats, dim: int) -> None:
         )
 
 
-def factor(name: str, value: Any) -> float | Floats:
+def noise_scale(name: str, value: Any) -> float | Floats:
     """What multiplies unit noise: a standard deviation, a vector of them, or any matrix."""
     result = array(name, value)
     if result.ndim > 2 or not result.size:
@@ -128,9 +121,9 @@ def factor(name: str, value: Any) -> float | Floats:
     return result if result.ndim else float(result)
 
 
-def columns(name: str, value: float | Floats, dim: int) -> int:
-    """How many unit noises a `factor` takes, given that it must make a vector of length `dim`."""
-    fits(name, value, dim)
+def noise_columns(name: str, value: float | Floats, dim: int) -> int:
+    """How many unit noises a `noise_scale` takes, to make a vector of length `dim`."""
+    require_dim(name, value, dim)
     return np.shape(value)[1] if np.ndim(value) == 2 else dim
 
 
@@ -148,7 +141,7 @@ def symmetric(name: str, value: Any) -> Floats:
     return array(name, symmetrise(given))
 
 
-def root(name: str, covariance: Floats) -> Floats:
+def square_root(name: str, covariance: Floats) -> Floats:
     """A matrix B for which BBᵀ is this symmetric matrix, which may be singular."""
     units = np.sqrt(np.abs(np.diag(covariance)))
     units[units == 0] = 1
@@ -163,17 +156,12 @@ def root(name: str, covariance: Floats) -> Floats:
     return np.asarray(units[:, None] * axes * np.sqrt(values.clip(min=0)))
 
 
-def covariance(name: str, value: Any) -> Floats:
-    """A symmetric matrix with no negative eigenvalue."""
-    root(name, result := symmetric(name, value))
-    return result
-
-
 def variances(name: str, value: Any) -> float | Floats:
     """One variance for all coordinates, one for each, or a covariance matrix."""
     result = array(name, value)
     if result.ndim >= 2:
-        return covariance(name, result)
+        square_root(name, result := symmetric(name, result))  # refuses a negative eigenvalue
+        return result
     if not result.size or (result < 0).any():
         raise ValueError(f"{name} must hold variances, which are zero or positive, not {result}.")
     return result if result.ndim else float(result)
@@ -185,3 +173,15 @@ def definite_covariance(name: str, value: Any, dim: int) -> Floats:
     if len(matrix) != dim or not is_positive_definite(matrix):
         raise ValueError(f"{name} must be a positive definite covariance of shape {(dim, dim)}.")
     return matrix
+
+
+def metric(name: str, value: Any) -> str | Floats:
+    """Variances, a positive definite covariance, or the form of one that is to be learned."""
+    if isinstance(value, str):
+        return choice(name, value, ("diagonal", "dense"))
+    result = scales(name, value, matrix=True)
+    if isinstance(result, float):
+        raise ValueError(f"{name} must be a vector of variances or a covariance, not one number.")
+    if result.ndim == 2 and not is_positive_definite(result := symmetric(name, result)):
+        raise ValueError(f"{name} must be positive definite, like the target's covariance.")
+    return result

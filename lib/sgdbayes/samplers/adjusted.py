@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from sgdbayes.core.linalg import is_positive_definite
 from sgdbayes.core.namespace import Array, Floats, Namespace, Random
 from sgdbayes.inputs import validation
 from sgdbayes.samplers.base import Info, Kernel, Sampler
@@ -29,26 +28,26 @@ class GradientState(NamedTuple):
 class Geometry(NamedTuple):
     """A density in the coordinates z of θ = Bz, where BBᵀ is the inverse metric.
 
-    Positions stay in θ. Gradients are taken in z, and `stretch` carries a move from z to θ.
+    Positions stay in θ. Gradients are taken in z, and `unwhiten` carries a move from z to θ.
     """
 
     density: LogDensity
-    stretch: Callable[[Array], Array]
+    unwhiten: Callable[[Array], Array]
     dim: int
 
 
-def geometry(xp: Namespace, density: LogDensity, root: Floats | None, dim: int) -> Geometry:
+def precondition(xp: Namespace, density: LogDensity, root: Floats | None, dim: int) -> Geometry:
     """`root` is B: a matrix, a diagonal, or None for the identity."""
     if root is None:
         return Geometry(density, lambda move: move, dim)
-    stretch, pull_back = (partial(xp.apply, xp.constant(matrix)) for matrix in (root, root.T))
+    unwhiten, pull_back = (partial(xp.apply, xp.constant(matrix)) for matrix in (root, root.T))
 
     def both(position: Array) -> tuple[Array, Array]:
         log_prob, gradient = density.both(position)
         return log_prob, pull_back(gradient)
 
     whitened = LogDensity(density.log_prob, lambda at: pull_back(density.grad(at)), both)
-    return Geometry(whitened, stretch, dim)
+    return Geometry(whitened, unwhiten, dim)
 
 
 class AdjustedSampler(Sampler):
@@ -59,8 +58,6 @@ class AdjustedSampler(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.inverse_metric is not None:
-            self._clean("inverse_metric", _clean_metric)
         if isinstance(self.inverse_metric, str) and self.rate_value is not None:
             raise ValueError(
                 f"inverse_metric={self.inverse_metric!r} is learned along with {self.rate_name}. "
@@ -83,12 +80,12 @@ class AdjustedSampler(Sampler):
         """B, for an inverse metric BBᵀ that was given as an array."""
         if not isinstance(self.inverse_metric, np.ndarray):
             return None
-        validation.fits("inverse_metric", self.inverse_metric, dim)
+        validation.require_dim("inverse_metric", self.inverse_metric, dim)
         is_dense = self.inverse_metric.ndim == 2
         return np.asarray((np.linalg.cholesky if is_dense else np.sqrt)(self.inverse_metric))
 
     def geometry(self, xp: Namespace, target: Distribution) -> Geometry:
-        return geometry(xp, target.bind(xp), self.root(target.dim), target.dim)
+        return precondition(xp, target.bind(xp), self.root(target.dim), target.dim)
 
     def start(self, space: Geometry, position: Array) -> Any:
         return GradientState(position, *space.density.both(position))
@@ -118,16 +115,3 @@ def accept_or_reject(
     accepted = finite & (xp.log1p(-random.uniform()) <= log_ratio)
     fields = (xp.where(accepted, new, old) for new, old in zip(proposal, current, strict=True))
     return current._make(fields), {"rejected": ~accepted, "nonfinite": ~finite}
-
-
-def _clean_metric(name: str, value: Any) -> str | Floats:
-    if isinstance(value, str):
-        return validation.choice(name, value, ("diagonal", "dense"))
-    result = validation.scales(name, value, matrix=True)
-    if isinstance(result, float):
-        raise ValueError(f"{name} must be a vector of variances or a covariance, not one number.")
-    if result.ndim == 2:
-        result = validation.symmetric(name, result)
-        if not is_positive_definite(result):
-            raise ValueError(f"{name} must be positive definite, like the target's covariance.")
-    return result

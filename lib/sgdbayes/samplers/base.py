@@ -22,10 +22,13 @@ CHECKS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("step_size", "time_step", "decay_steps"), validation.number),
     **dict.fromkeys(("batch_size", "n_steps", "window"), validation.count),
     "learning_rate": partial(validation.scales, matrix=True),
-    "momentum": partial(validation.share, one=False, why="; 0.9 is common"),
+    "scale": partial(validation.scales, matrix=False),
+    "inverse_metric": validation.metric,
+    "momentum": partial(validation.fraction, one=False, why="; 0.9 is common"),
     "decay": partial(
-        validation.share, one=True, why=": the steps would have a finite sum, and freeze"
+        validation.fraction, one=True, why=": the steps would have a finite sum, and freeze"
     ),
+    "jitter": validation.flag,
     "batching": partial(validation.choice, options=BATCHINGS),
     "injected_covariance": validation.variances,
 }
@@ -143,9 +146,11 @@ class Sampler(Settings, ABC):
         return target.names
 
     def require_target(self, target: Target) -> None:
+        """Refuse one of the wrong kind, or of another dimension than a vector or matrix rate."""
         if not isinstance(target, kind := self.target_type):
             need = NEEDS.get(kind, f"needs a {kind.__name__}")
             raise TypeError(
                 f"{type(self).__name__} {need}, not {target!r}. For a Density, use ULA, MALA or "
                 "HMC; for a Diffusion, use EulerMaruyama."
             )
+        validation.require_dim(self.rate_name, self.rate_value, target.dim)

@@ -13,7 +13,7 @@ from sgdbayes.engine.fused.trace.random import TracedRandom, round_keys
 from sgdbayes.engine.fused.trace.record import Record
 from sgdbayes.engine.fused.trace.rows import Layout, kahan_add
 from sgdbayes.engine.fused.trace.values import Scalar, Table, Vector, kind_of, where
-from sgdbayes.engine.loop import size_of
+from sgdbayes.engine.loop import state_norm
 from sgdbayes.samplers.base import Sampler
 from sgdbayes.targets.base import Target
 
@@ -41,7 +41,7 @@ class TracedChain:
     dim: int  # of a draw
     start: Region
     draws: Region
-    records: tuple[Record, Record, Record]  # the state, one launch's totals, and the size
+    records: tuple[Record, Record, Record]  # the state, one launch's totals, and the norm
 
 
 def require_traceable(target: Target, sampler: Sampler) -> None:
@@ -79,9 +79,8 @@ def trace_chain(
         records.append(Record(program, kernel.init(random, Vector(position))))
 
     def advance(index: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-        state, info = kernel.step(
-            TracedRandom(program, keys, launch.done + index, index == 0), carry[0]
-        )
+        random = TracedRandom(program, keys, launch.done + index, index == 0)
+        state, info = kernel.step(random, carry[0])
         step, kept = launch.done + index + 1, carry[1]
         for name, value in (info or {}).items():
             sums[name] = _running_sum(value, step > launch.warmup, index == 0)
@@ -98,7 +97,7 @@ def trace_chain(
     state, _ = loop(program, launch.steps, advance, (records[0].load(), kept), passes=1)
     records[0].store(state)
     totals = Record(program, {name: table[0] for name, table in sums.items()})
-    report = Record(program, {"size": size_of(xp, kernel, state)})
+    report = Record(program, {"norm": state_norm(xp, kernel, state)})
     width = len(kernel.observe(state))
     return TracedChain(program, width, start.memory, draws.memory, (records[0], totals, report))
 
