@@ -77,24 +77,12 @@ class Run:
         draws: int = self.device_draws.shape[1]
         return self.warmup + self.thin * np.arange(1, draws + 1)
 
-    @property
-    def _knows_sampler(self) -> bool:
-        """False if `sampler` only stands in for a class of the user's own, which a file lost."""
-        if (lost := self._absent.get("sampler")) is None:
-            return True
-        return lost["class"] == type(self.sampler).__name__ and not self.sampler.traits.is_storable
-
     def _model(self) -> LossModel | None:
         """The target, if that is a model. A ValueError says why its theory would not apply."""
         if self.target is None:
             raise ValueError(
                 "The run's target was made of plain functions, which a file cannot keep. "
                 "If it is a model, give it again, as load(path, target=...)."
-            )
-        if not self._knows_sampler:
-            raise ValueError(
-                "The run's sampler was of a class that a file cannot keep. "
-                "Give it again, as load(path, sampler=...)."
             )
         if self.names != self.target.names:
             raise ValueError("The draws are not positions, but whatever the sampler observes.")
@@ -183,6 +171,12 @@ class Run:
         """Let a run leave a worker process even if its target is made of lambdas."""
         is_kept = self.target and self.target.traits.is_picklable
         return vars(self) | ({} if is_kept else {"target": None})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from sgdbayes.storage.migration import from_pickle
+
+        vars(self).update(state)
+        vars(self)["_checkpoint"] = from_pickle(self)
 
     def __repr__(self) -> str:
         chains, draws, dim = self.device_draws.shape

@@ -71,3 +71,13 @@ def test_draws_that_are_not_positions_are_not_compared_with_the_model():
     report = sb.audit(sb.sample(BOWL, Ramp(), draws=50, **SIZE))
     assert "not positions" in " ".join(report.notes)
     assert not report.comparisons
+
+
+def test_a_vector_is_not_a_statistic(device):
+    class Verbose(Ramp):
+        def kernel(self, xp, target):
+            kernel = super().kernel(xp, target)
+            return kernel._replace(step=lambda random, state: (state, {"all": state.position}))
+
+    with pytest.raises(ValueError, match="one number for each chain"):
+        sb.sample(BOWL, Verbose(), draws=1, **SIZE)

@@ -1,6 +1,7 @@
 """A sampler added by CONTRIBUTING.md's recipe needs nothing but its file and its export."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -100,3 +101,28 @@ def test_another_frameworks_iterates_are_audited_against_it():
 def test_a_rate_of_another_dimension_is_named():
     with pytest.raises(ValueError, match=r"learning_rate has shape \(3,\), but .* dim=2"):
         short(BOWL, RMSprop([0.1, 0.1, 0.1], 4), 5)
+
+
+def test_with_no_noise_at_the_mode_there_is_no_fixed_point():
+    with pytest.raises(ValueError, match="no noise at the mode"):
+        sb.predict(sb.ControlVariates(MODELS["linear"]), RMSprop(0.01, 10))
+
+
+def test_a_release_that_lacks_it_says_so(monkeypatch, tmp_path):
+    short(BOWL, RMSprop(0.01, 4), 5).save(tmp_path / "run.npz")
+    monkeypatch.delattr(sb, "RMSprop")
+    with pytest.raises(ValueError, match=r"newer sgdbayes.* RMSprop, .* Upgrade"):
+        sb.load(tmp_path / "run.npz")
+
+
+@pytest.mark.parametrize("setting", [abs, Fraction(1, 2)])
+def test_a_setting_that_a_file_cannot_hold_is_given_again(setting, monkeypatch, tmp_path):
+    @dataclass(frozen=True, eq=False)
+    class Wider(RMSprop):
+        extra: object = None
+
+    monkeypatch.setattr(sb, "Wider", Wider, raising=False)
+    run = short(BOWL, Wider(0.01, 4, extra=setting), 5)
+    with pytest.raises(ValueError, match="Give them again"):
+        reloaded(run, tmp_path).extend(3)
+    assert_same(reloaded(run, tmp_path, sampler=run.sampler).extend(3), run.extend(3))

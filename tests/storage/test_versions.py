@@ -1,12 +1,16 @@
 """Files of every format version open whole, and carry on as they did when they were written."""
 
 import json
+import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sgdbayes as sb
+from sgdbayes.run import Checkpoint
+from sgdbayes.storage import trees
 from sgdbayes.storage.files import VERSION
 from tests.storage import samples
 
@@ -49,3 +53,16 @@ def test_it_carries_on_to_the_same_draws_even_if_saved_again(path, tmp_path):
         rounding = 1e-5 if expected.dtype == np.float32 else 1e-7  # processors differ
         np.testing.assert_allclose(longer.draws, expected, rtol=0, atol=rounding)
         assert samples.statistics(longer) == counts
+
+
+@pytest.mark.parametrize("name", ["array-hmc-softmax", "fused-mala", "fused-iasg"])
+def test_a_pickle_with_the_first_versions_checkpoint_carries_on(name):
+    if name.startswith("fused"):
+        pytest.importorskip("llvmlite")
+    with np.load(path := HERE / "version_1" / f"{name}.npz") as file:
+        header = trees.unpack(json.loads(file["header"].item()), file)
+    old = replace(
+        sb.load(path), _checkpoint=Checkpoint(*map(header.get, ("steps", "counts", "state")))
+    )
+    longer = pickle.loads(pickle.dumps(old)).extend(samples.MORE)
+    np.testing.assert_allclose(longer.draws, np.load(path.with_suffix(".npy")), rtol=0, atol=1e-7)

@@ -66,6 +66,16 @@ def test_once_exported_it_is_saved(device, monkeypatch, tmp_path):
     assert_same(reloaded(part, tmp_path).extend(5), whole)
 
 
+def test_responses_are_recoded_once_only(monkeypatch, tmp_path):
+    class Shifted(StudentRegression):
+        def _encode(self, y):
+            return y + 1
+
+    monkeypatch.setattr(sb, "Shifted", Shifted, raising=False)
+    loaded = reloaded(short(Shifted(TALL, Y), sb.MALA(0.1), 4), tmp_path)
+    np.testing.assert_array_equal(loaded.target.y, Y + 1)
+
+
 def test_products_are_enough_to_predict():
     model, sgd = ProductsOnly(TALL, Y), sb.SGD(0.1, 2)
     np.testing.assert_allclose(*(sb.predict(x, sgd, "discrete").cov for x in (model, model.rows)))

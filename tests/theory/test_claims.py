@@ -62,9 +62,29 @@ class Nesterov(sb.SGD):
         return super().linear_update(local, cov)._replace(nesterov=True)
 
 
-@pytest.mark.parametrize("kind", [Halved, Grandchild, Mixed])
+class Theory:
+    def linear_update(self, local, cov):
+        return sb.SGD.linear_update(self, local, cov)
+
+
+class Adopter(Theory, sb.SGD):
+    pass
+
+
+class Heir(Adopter):
+    kernel = Halved.kernel
+
+
+class Decorated(sb.SGD):
+    pass
+
+
+Decorated.kernel = Halved.kernel
+
+
+@pytest.mark.parametrize("kind", [Halved, Grandchild, Mixed, Heir, Decorated])
 def test_a_subclass_that_changes_the_step_has_no_law(kind):
-    with pytest.raises(TypeError, match=f"{kind.__name__} states none"):
+    with pytest.raises(TypeError, match=f"{kind.__name__} overrides a method"):
         sb.predict(BOWL, kind(0.1, 1))
 
 
@@ -77,16 +97,25 @@ def test_a_subclass_that_only_adds_keeps_its_law():
     @dataclass(frozen=True, eq=False)
     class Labelled(sb.SGD):
         label: str = "mine"
+        window: str = "hann"  # which means something else in IASG
 
         def shout(self):
             return self.label.upper()
 
-    np.testing.assert_allclose(sb.predict(BOWL, Labelled(0.1, 2)).cov, laws.chain(0.1, 2))
+    for kind in (Labelled, Adopter):
+        np.testing.assert_allclose(sb.predict(BOWL, kind(0.1, 2)).cov, laws.chain(0.1, 2))
+
+
+@pytest.mark.parametrize("sampler", [Halved(0.5, 1), sb.SGD(0.5, 1, noise=Louder(0.5))])
+def test_what_stands_for_a_subclass_after_loading_has_no_law(sampler, tmp_path):
+    run = reloaded(sb.sample(BOWL, sampler, **SIZE), tmp_path)
+    with pytest.raises(TypeError, match=r"load\(path, sampler="):
+        sb.predict(run.target, run.sampler)
 
 
 def test_its_run_is_audited_without_a_prediction_even_after_saving(tmp_path):
     run = sb.sample(BOWL, Halved(0.5, 1), **SIZE)
-    for each, reason in [(run, "Halved states none"), (reloaded(run, tmp_path), "sampler=...")]:
+    for each, reason in [(run, "Halved overrides"), (reloaded(run, tmp_path), "sampler=...")]:
         report = sb.audit(each)
         assert report.verdicts["as_predicted"] is None
         assert reason in " ".join(report.notes)

@@ -71,7 +71,7 @@ def _corrections(subject: Subject) -> Iterator[tuple[str, Subject]]:
         ways["reshuffle", True] = (
             "shuffles and keeps a short last batch: pass batching='reshuffle' and drop_last=False"
         )
-    for (batching, short), mistake in ways.items():
+    for (batching, short), mistake in ways.items() if "batching" in vars(sampler) else ():
         if (batching, short) != (batches.batching, subject.short_batch):
             batched = replace(sampler, batching=batching)
             yield f"the loop {mistake}", replace(subject, sampler=batched, short_batch=short)
@@ -111,7 +111,7 @@ def find_remedy(
     tuned = first(_tunings(model, size, frame.restore_cov(goal) if name == "matrix" else name))
     if name != "posterior":
         return tuned
-    if not sampler.is_consistent:  # SGLD reaches directions that batches miss
+    if not sampler.claims("is_consistent"):  # SGLD reaches directions that batches miss
         return tuned or first(_smaller_steps(SGLD(1e30, size), frame))
     smaller = first(_smaller_steps(sampler.frozen_at(subject.steps[-1]), frame))
     return tuned if not smaller or (tuned and smaller.thin > SLOWER * tuned.thin) else smaller

@@ -23,8 +23,8 @@ MISSPECIFIED = 0.25  # how far the sandwich's sds may stray from the posterior's
 STRAY = "the iterates may stray beyond where the loss is quadratic and its noise constant"
 CHECK = (
     "Check that the settings, thin and warmup are the loop's, with random batches and no Adam, "
-    "schedule, clipping or Nesterov step, and that hessian is the whole matrix, of the same loss "
-    "as the gradients"
+    "schedule, clipping or Nesterov step that sampler lacks, and that hessian is the whole matrix, "
+    "of the same loss as the gradients"
 )
 
 

@@ -67,7 +67,7 @@ def from_arrays(
         model=model,
         mode=mode,
         acceptance_rate=None,
-        is_exact=sampler.is_exact,
+        is_exact=sampler.claims("is_exact"),
         short_batch=short_batch,
         noise_error=noise_error,
         notes=notes,

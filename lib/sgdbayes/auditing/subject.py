@@ -66,7 +66,7 @@ def from_run(run: Run) -> Subject:
         model=model,
         mode=mode,
         acceptance_rate=float(run.acceptance_rate.mean()),
-        is_exact=run.sampler.is_exact and run._knows_sampler,
+        is_exact=run.sampler.claims("is_exact"),
         names=() if run.names == numbered(len(run.names)) else run.names,
         divergences=int(run.divergences.sum()),
         notes=notes,

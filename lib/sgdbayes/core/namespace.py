@@ -63,7 +63,10 @@ class Namespace(Protocol):
     dtype: np.dtype[Any]
 
     def function(self, name: str) -> Callable[..., Array]:
-        """An elementwise function, by its name in NumPy or in ``scipy.special``."""
+        """An elementwise function, by its name in NumPy or in ``scipy.special``.
+
+        A step that uses one which the fused engine lacks runs on arrays.
+        """
 
     def exp(self, value: Array) -> Array:
         return self.function("exp")(value)

@@ -126,7 +126,7 @@ def _scarcity(run: Run, ess: Floats) -> Iterator[str]:
 
 
 def _bias(run: Run) -> Iterator[str]:
-    if run.sampler.is_exact or "rejected" in run.statistics:
+    if run.sampler.claims("is_exact") or "rejected" in run.statistics:
         return
     if isinstance(run.target, LossModel) or run.sampler.target_type is LossModel:
         goal, remedy = "the posterior", "To measure the gap, use sgdbayes.audit."

@@ -116,7 +116,7 @@ def _expected(run: Run, chosen: list[int]) -> Gaussian | None:
     """The law of the chosen parameters at the steps that were kept, if the target is a model."""
     if (model := run._model()) is None:
         return None
-    if run.sampler.is_exact:
+    if run.sampler.claims("is_exact"):
         local = local_model(model, "discrete")
         label, cov = "posterior" if local.is_quadratic else "Laplace posterior", local.posterior_cov
     else:

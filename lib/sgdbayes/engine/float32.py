@@ -28,15 +28,15 @@ LARGEST_LOG_PROB_ERROR = 0.05  # the standard deviation of the log density's rou
 def check_inputs(target: Target, sampler: Sampler) -> None:
     """Refuse what would overflow or vanish, and warn of what would be blurred."""
     given = vars(target.model if isinstance(target, ControlVariates) else target) | vars(sampler)
-    for name, value in (dict(target.tables) | given).items():
+    for name, value in (dict(target.row_data) | given).items():
         if isinstance(value, float | np.ndarray) and name[0] != "_":
             _require_range(name, np.asarray(value))
-    for name, table in target.tables.items():
+    for name, table in target.row_data.items():
         if table.dtype.kind == "f":
             _check_spread(name, table)
     if isinstance(target, Quadratic) and target.dim <= MOST_DIMENSIONS:
         _check_condition("A", target.A, "Change to less correlated coordinates")
-    if "X" in target.tables and (X := target.tables["X"]).shape[1] <= MOST_DIMENSIONS:
+    if "X" in target.row_data and (X := target.row_data["X"]).shape[1] <= MOST_DIMENSIONS:
         prior = given["prior_precision"] * given.get("noise_variance", 1.0) * np.eye(X.shape[1])
         _check_condition("XᵀX", X.T @ X + prior, "Centre the columns of X")
 

@@ -11,7 +11,7 @@ from sgdbayes.core.namespace import Array, Floats, Namespace, to_host
 from sgdbayes.engine.progress import Watcher
 from sgdbayes.errors import RUNAWAY, CollapseError, DivergenceError, chains_where, name_chains
 from sgdbayes.run import Checkpoint
-from sgdbayes.samplers.base import Info, Kernel, Sampler
+from sgdbayes.samplers.base import ONE_NUMBER, Info, Kernel, Sampler
 
 CHECK_EVERY = 500  # steps between looks at the chains, for which the host waits for the device
 
@@ -61,6 +61,8 @@ class Engine(ABC):
     def tally(self, info: Info, chains: int) -> None:
         for name, value in info.items():
             if name not in self.totals:
+                if getattr(value, "ndim", 0) > 1:
+                    raise ValueError(ONE_NUMBER)
                 self.totals[name] = self.xp.module.zeros(chains, dtype="float64")
             self.totals[name] += value
 

@@ -3,26 +3,30 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from inspect import getattr_static, isroutine
-from typing import ClassVar
 
 import numpy as np
+
+# Methods that take no part in a step, so that to override them leaves its theory standing.
+UNUSED_BY_STEPS = ("linear_update", "rate_name", "with_rate", "frozen_at", "step_size_at")
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """A frozen dataclass that compares by value, even if a field is an array.
+    """A frozen dataclass that compares by value, even if a field is an array."""
 
-    Its `_claims` are the attributes that say what it does, in theory. A subclass that overrides a
-    method may do something else, so it inherits none of them, and has to make them again.
-    """
+    _is_stand_in = False  # for a class of the user's own, which a file could not keep
 
-    _claims: ClassVar[tuple[str, ...]] = ()
+    def claims(self, name: str) -> bool:
+        """Whether it has this piece of theory, and has the step for which that was written.
 
-    def __init_subclass__(cls) -> None:
-        for claim in cls._claims:
-            claimants = [base for base in cls.__mro__ if claim in vars(base)]
-            if any(getattr_static(cls, name) is not old for name, old in _methods(claimants[0])):
-                setattr(cls, claim, vars(claimants[-1])[claim])
+        A subclass that overrides a method may do something else, and must state its theory again.
+        """
+        kind = type(self)
+        author = next(base for base in kind.__mro__ if name in vars(base))
+        # A mixin's theory is for the class that mixes it in.
+        owner = [x for x in kind.__mro__ if issubclass(x, author) and issubclass(x, Settings)][-1]
+        is_same = all(getattr_static(kind, method) is old for method, old in _methods(owner))
+        return bool(getattr(self, name)) and is_same and not self._is_stand_in
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
@@ -42,5 +46,6 @@ def _methods(cls: type) -> Iterator[tuple[str, object]]:
     for name in dir(cls):
         member = getattr_static(cls, name)
         is_method = isroutine(member) or isinstance(member, property)
-        if is_method and name[:2] != "__" and not getattr(member, "__isabstractmethod__", False):
+        is_exempt = name[:2] == "__" or name in UNUSED_BY_STEPS
+        if is_method and not is_exempt and not getattr(member, "__isabstractmethod__", False):
             yield name, member

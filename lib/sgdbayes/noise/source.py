@@ -37,17 +37,13 @@ class NoiseSource(Settings, ABC):
 
     traits: ClassVar[Traits] = Traits()
     is_additive: ClassVar[bool] = True  # whether it is known to ignore θ and the batches
-    _claims = ("lagged_covariances",)
 
     @abstractmethod
     def bind(self, xp: Namespace, dim: int) -> Stream:
         """Bring the source to a device."""
 
     def lagged_covariances(self, dim: int) -> Autocovariance:
-        raise TypeError(
-            f"{type(self).__name__} makes its noise in its own way, but does not say how it is "
-            "correlated. Define its lagged_covariances, or use CustomNoise."
-        )
+        raise TypeError(f"{type(self).__name__} must define lagged_covariances to be predicted.")
 
 
 class ScaledSource(NoiseSource):

@@ -51,10 +51,13 @@ def precondition(xp: Namespace, density: LogDensity, root: Floats | None, dim: i
 
 
 class AdjustedSampler(Sampler):
-    """A sampler whose stationary law is the target, so that warm-up may choose its settings."""
+    """A sampler whose stationary law is the target, so that warm-up may choose its settings.
+
+    A subclass gives `propose`, and has the settings `inverse_metric` and a rate, both optional.
+    """
 
     inverse_metric: InverseMetric
-    acceptance_goal: ClassVar[float]
+    acceptance_goal: ClassVar[float] = 0.6  # the share of proposals that warm-up aims to accept
 
     def __post_init__(self) -> None:
         super().__post_init__()

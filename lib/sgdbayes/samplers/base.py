@@ -1,5 +1,6 @@
 """What the engine, the theory and the audit ask of a sampler."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -16,6 +17,7 @@ from sgdbayes.targets.diffusion import Diffusion
 from sgdbayes.targets.laplace import LocalModel
 
 Info: TypeAlias = Mapping[str, Array]  # statistics of one step, a number or a flag for each chain
+ONE_NUMBER = "Each statistic of a step must be one number for each chain. Use xp.dot, or observe."
 
 # A setting's name means the same in every sampler, so it decides how the setting is checked.
 CHECKS: dict[str, Callable[..., object]] = {
@@ -32,6 +34,7 @@ CHECKS: dict[str, Callable[..., object]] = {
     "batching": partial(validation.choice, options=BATCHINGS),
     "injected_covariance": validation.variances,
 }
+RATES = ("learning_rate", "step_size", "time_step", "scale")
 NEEDS: dict[type, str] = {
     Distribution: "needs a density or a model",
     LossModel: "draws minibatches, so its target must be a model such as LinearRegression",
@@ -79,13 +82,15 @@ class Sampler(Settings, ABC):
 
     target_type: ClassVar[type] = Distribution
     uses: ClassVar[tuple[str, ...]] = ("log_prob", "grad")  # what must be finite at the start
-    rate_name: ClassVar[str] = "step_size"  # the setting to lower when chains run away
     is_exact: ClassVar[bool] = False  # whether its stationary law is the target
-    is_consistent: ClassVar[bool] = False  # whether it becomes so as that number goes to zero
-    _claims = ("linear_update", "is_exact", "is_consistent")
+    is_consistent: ClassVar[bool] = False  # whether it becomes so as its rate goes to zero
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        # The settings that a subclass adds to a finished sampler are its own affair.
+        first = [
+            x for x in type(self).__mro__ if issubclass(x, Sampler) and not inspect.isabstract(x)
+        ][-1]
+        for field in fields(first):
             is_left_out = field.default is None and getattr(self, field.name) is None
             if field.name in CHECKS and not is_left_out:
                 self._clean(field.name, CHECKS[field.name])
@@ -99,11 +104,8 @@ class Sampler(Settings, ABC):
 
         If the result depends on `cov`, as an adaptive rate does, `predict` finds the fixed point.
         """
-        reason = (
-            "has the target itself as its stationary law"
-            if self.is_exact
-            else "states none: a class that overrides a method does not inherit its parent's"
-        )
+        is_exact = self.claims("is_exact")
+        reason = "has the target itself as its stationary law" if is_exact else "states none"
         raise TypeError(
             f"sampler must be SGD, SGLD, SGFS, IASG or ULA, or state a linear_update. "
             f"{type(self).__name__} {reason}."
@@ -117,6 +119,11 @@ class Sampler(Settings, ABC):
     @property
     def traits(self) -> Traits:
         return Traits(*map(all, zip(Traits(), *(x.traits for x in self.sources), strict=True)))
+
+    @property
+    def rate_name(self) -> str:
+        """The setting to lower when chains run away."""
+        return next((field.name for field in fields(self) if field.name in RATES), "step_size")
 
     @property
     def rate_value(self) -> Any:
@@ -144,6 +151,27 @@ class Sampler(Settings, ABC):
     def draw_names(self, target: Target) -> tuple[str, ...]:
         """A name for each entry of what its kernel observes."""
         return target.names
+
+    def require_theory(self) -> None:
+        """Refuse a theory that was written for another step."""
+        if self._is_stand_in:
+            raise TypeError(
+                "The run's sampler was of a class that a file cannot keep. "
+                "Give it again, as load(path, sampler=...)."
+            )
+        for part, name in (
+            (self, "linear_update"),
+            *((x, "lagged_covariances") for x in self.sources),
+        ):
+            is_stated = getattr(type(part), name) not in (
+                Sampler.linear_update,
+                NoiseSource.lagged_covariances,
+            )
+            if is_stated and not part.claims(name):
+                raise TypeError(
+                    f"{type(part).__name__} overrides a method of its parent, and so may not have "
+                    f"its law. State its own {name}."
+                )
 
     def require_target(self, target: Target) -> None:
         """Refuse one of the wrong kind, or of another dimension than a vector or matrix rate."""

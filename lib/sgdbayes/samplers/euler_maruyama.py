@@ -29,7 +29,6 @@ class EulerMaruyama(Sampler):
     time_step: float
 
     target_type = Diffusion
-    rate_name = "time_step"
     uses = ("drift", "noise")
 
     def kernel(self, xp: Namespace, target: Diffusion) -> Kernel:

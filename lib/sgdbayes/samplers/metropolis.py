@@ -32,7 +32,6 @@ class Metropolis(AdjustedSampler):
     _: KW_ONLY
     inverse_metric: InverseMetric = None
 
-    rate_name = "scale"
     uses = ("log_prob",)
     is_exact = True
     acceptance_goal = 0.25

@@ -52,9 +52,8 @@ class MinibatchSampler(Sampler):
 
     target_type = LossModel
     uses = ()
-    rate_name = "learning_rate"
     batch_size: int
-    batching: Batching
+    batching: Batching = "replacement"
 
     def batches(self, n: int) -> Batches:
         return Batches(n, self.batch_size, self.batching)

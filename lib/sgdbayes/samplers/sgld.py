@@ -51,7 +51,6 @@ class SGLD(MinibatchSampler):
     decay: float = 0.0
     decay_steps: float = 1.0
 
-    rate_name = "step_size"
     is_consistent = True
 
     def step_size_at(self, step: ArrayLike) -> Floats:

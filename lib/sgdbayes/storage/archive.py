@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from sgdbayes.errors import UnstorableError
 from sgdbayes.storage.trees import Arrays
 
 MARKER = "sgdbayes_format"
@@ -73,6 +74,11 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except (MemoryError, ImportError):
         raise
+    except UnstorableError as error:
+        raise ValueError(
+            f"{os.fspath(path)} is from a newer sgdbayes, or damaged: it names the class {error}, "
+            "which this one lacks. Upgrade sgdbayes."
+        ) from None
     except Exception as error:  # zipfile alone answers damage with many unrelated classes
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
         raise ValueError(

@@ -147,10 +147,14 @@ def _run(members: trees.Arrays) -> Run:
         or any(total.shape != (chains,) for total in header["totals"].values())
     ):
         raise ValueError("its draws do not fit its header")
+    sampler, lost = objects.decode(header["sampler"]), header["absent"].get("sampler")
+    # A source of plain functions keeps its theory; a class that the file lost does not.
+    if lost and (lost["class"] != type(sampler).__name__ or sampler.traits.is_storable):
+        vars(sampler)["_is_stand_in"] = True
     return Run(
         device_draws=draws,
         target=objects.decode(header["target"]),
-        sampler=objects.decode(header["sampler"]),
+        sampler=sampler,
         _checkpoint=Checkpoint(header["steps"], header["totals"], header["state"]),
         _counted=header["counted"],
         _absent=header["absent"],

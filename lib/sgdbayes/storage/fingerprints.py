@@ -75,7 +75,10 @@ def _target_facts(target: Target, xp: ArrayNamespace, ends: Array) -> Facts:
 
     def values(name: str) -> Floats:
         # A plain function may be tied to the number of chains; a model is not, and costs more.
-        function, points = getattr(target.bind(xp), name), ends[: CHAINS if target.tables else None]
+        function, points = (
+            getattr(target.bind(xp), name),
+            ends[: CHAINS if target.row_data else None],
+        )
         return np.array([to_host(function(xp.cast(points[:, end])))[:CHAINS] for end in (0, 1)])
 
     kind = next((x for x in (Density, Diffusion) if isinstance(target, x)), type(target))
@@ -84,7 +87,7 @@ def _target_facts(target: Target, xp: ArrayNamespace, ends: Array) -> Facts:
         for name in ("n", "noise_dim", "prior_precision", "C", "anchor"):
             if isinstance(value := getattr(owner, name, None), int | float | np.ndarray):
                 facts[name] = value
-    for name, table in target.tables.items():
+    for name, table in target.row_data.items():
         # Unlike the log density, a weighted sum notices the order of the rows, as minibatches do.
         entries = np.ravel(table).astype(float)
         sums = [entries @ np.sin(np.arange(1, entries.size + 1)), np.linalg.norm(entries)]

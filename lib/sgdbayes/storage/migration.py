@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 
 from sgdbayes.core.namespace import Floats
+from sgdbayes.run import Checkpoint, Run
+from sgdbayes.storage.objects import encode
 
 STATISTICS = {"Metropolis": 2, "MALA": 2, "HMC": 3}  # the columns of counts in use
 
@@ -37,6 +39,21 @@ def from_version_1(header: dict[str, Any], draws: Floats) -> dict[str, Any]:
                 "average": old["position"],
             }
     return header | {"totals": totals, "state": state}
+
+
+def from_pickle(run: Run) -> Checkpoint:
+    """A run that was pickled by the release that wrote version 1 has that version's checkpoint."""
+    steps, totals, state = run._checkpoint
+    if not isinstance(totals, dict):
+        old = {
+            "sampler": encode(run.sampler),
+            "engine": run.engine,
+            "counts": totals,
+            "state": state,
+        }
+        new = from_version_1(old, run.draws)
+        totals, state = new["totals"], new["state"]
+    return Checkpoint(steps, totals, state)
 
 
 def _named(sampler: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:

@@ -58,7 +58,8 @@ def encode(value: Any) -> Any:
         return {"class": "function"} if callable(value) else value
     if kind := next(filter(names.get, type(value).__mro__), None):
         arguments = {field.name: encode(getattr(value, field.name)) for field in fields(kind)}
-        return {"class": names[kind], "arguments": arguments}
+        if not trees.obstacle(arguments):
+            return {"class": names[kind], "arguments": arguments}
     return (
         encode(CustomNoise(unsaved, unsaved)) if isinstance(value, NoiseSource) else {"class": None}
     )
@@ -78,6 +79,8 @@ def decode(description: Any) -> Any:
                 from sgdbayes.targets.expressions.targets import from_arguments  # loads SymPy
 
                 value = from_arguments(name.removesuffix(".from_sympy"), arguments)
+            elif name not in public_classes():
+                raise UnstorableError(name)
             else:
                 value = public_classes()[name](**{key: decode(x) for key, x in arguments.items()})
             if "names" in description:  # they may have come from a data frame
@@ -87,12 +90,14 @@ def decode(description: Any) -> Any:
 
 
 def encode_target(target: Target) -> dict[str, Any] | None:
-    with suppress(UnstorableError):
+    with suppress(UnstorableError, AttributeError):  # it may not keep its arguments
         return None if trees.obstacle(description := encode(target)) else description
     return None
 
 
-def is_whole(sampler: Sampler) -> bool:
-    """Whether its description is all there is to it."""
-    kinds = {type(part) for part in (sampler, *sampler.sources)}
-    return sampler.traits.is_storable and kinds <= set(public_classes().values())
+def is_whole(value: Any) -> bool:
+    """Whether a sampler's description is all there is to it."""
+    if isinstance(value, Settings):
+        settings = tuple(getattr(value, field.name) for field in fields(value))
+        return type(value) in public_classes().values() and is_whole(settings)
+    return all(map(is_whole, value)) if isinstance(value, tuple) else not trees.obstacle(value)

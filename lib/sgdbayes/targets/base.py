@@ -43,7 +43,7 @@ class Target(ABC):
 
     dim: int
     traits = Traits()
-    tables: Mapping[str, NDArray[Any]] = MappingProxyType({})  # its data, with a row per example
+    row_data: Mapping[str, NDArray[Any]] = MappingProxyType({})  # its data, with a row per example
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ class ControlVariates(LossModel):
     def __init__(self, model: DataModel, anchor: ArrayLike | None = None) -> None:
         validation.instance("model", model, DataModel, "a regression or a Model, with rows of data")
         self.model, self.n, self.dim, self.names = model, model.n, model.dim, model.names
-        self.traits, self.tables = model.traits, model.tables
+        self.traits, self.row_data = model.traits, model.row_data
         self.anchor = tables.point("anchor", model.mode() if anchor is None else anchor, self.names)
         self._anchor_gradient = model.loss_gradient(self.anchor)
         if not np.isfinite(self._anchor_gradient).all():

@@ -42,15 +42,14 @@ class LogisticRegression(Regression):
         return validation.array("y", y == 1)
 
     def bind_rows(self, xp: Namespace) -> RowSums:
-        def slopes(y: float, margin: Array) -> list[Array]:
-            return [
-                -1.0 / (1.0 + xp.exp(margin))
-            ]  # `_row_slope`, less its product with a sign of 1
+        def loss(y: float, margin: Array) -> Array:
+            return self._row_loss(xp, margin, y)
 
-        rows = Rows(
-            xp.constant(self._successes), 1.0, lambda y, x: self._row_loss(xp, x, y), slopes
-        )
-        return partial(xp.sum_rows, rows)
+        def slopes(y: float, margin: Array) -> list[Array]:
+            """`_row_slope`, spared its product with a sign of 1."""
+            return [-1.0 / (1.0 + xp.exp(margin))]
+
+        return partial(xp.sum_rows, Rows(xp.constant(self._successes), 1.0, loss, slopes))
 
     @cached_property
     def _successes(self) -> Floats:

@@ -97,7 +97,7 @@ class Model(DataModel):
         self.start = tables.point("start", np.zeros(dim) if start is None else start, self.names)
         with np.errstate(all="ignore"):
             self.data = self._accepted_form(parts)
-        self.tables = {f"data[{index}]": part for index, part in enumerate(self.data)}
+        self.row_data = {f"data[{index}]": part for index, part in enumerate(self.data)}
 
     def _call(self, xp: Namespace, name: str, theta: Array, *rows: Array) -> Array:
         shape = theta.shape[:1] if name == "loss" else theta.shape

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.linalg
@@ -30,10 +30,14 @@ class Regression(DataModel):
         self.X = tables.features(X)
         self.n, self.dim = self.X.shape
         self.names = tables.distinct(column_labels(X)) or tables.numbered(self.dim)
-        self.y = self._encode(tables.column(validation.array("y", y), self.n))
+        self._given_y = tables.column(validation.array("y", y), self.n)
+        self.y = self._encode(self._given_y)
         tables.require_aligned({"X": X, "y": y})
-        self.tables = {"X": self.X, "y": self.y}
+        self.row_data = {"X": self.X, "y": self.y}
         self.prior_precision = validation.number("prior_precision", prior_precision, zero=True)
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"y": vars(self).get("_given_y", self.y)}
 
     def _encode(self, y: Floats) -> Floats:
         """The responses in the form that the row functions take."""

@@ -61,7 +61,7 @@ class SoftmaxRegression(DataModel):
         self.labels, codes = np.unique(_labels(y, self.n), return_inverse=True)
         tables.require_aligned({"X": X, "y": y})
         self.y = validation.array("y", codes)
-        self.tables = {"X": self.X, "y": self.y}
+        self.row_data = {"X": self.X, "y": self.y}
         self.classes = len(self.labels)
         if self.classes < 2:
             raise ValueError(f"y must hold two labels or more, not only {self.labels[0]}.")

@@ -31,8 +31,9 @@ def expect(
 
     With `short_batch`, the rows left over from a shuffle make a last, smaller batch.
     """
-    if sampler.is_exact:
+    if sampler.claims("is_exact"):
         return Expectation(local_model(model, "discrete").posterior_cov, None)
+    sampler.require_theory()
     if sampler.frozen_at(0) is not sampler:
         stages = [
             expect(model, sampler.frozen_at(float(np.median(part))), part, short_batch)

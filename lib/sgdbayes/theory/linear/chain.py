@@ -108,6 +108,7 @@ def _epoch(update: LinearUpdate, theory: str) -> Epoch:
 
 def stable_chain(local: LocalModel, sampler: Sampler, theory: str) -> tuple[LinearChain, Floats]:
     """A stable chain, and the covariance that it assumes. An adaptive rate falls as that grows."""
+    sampler.require_theory()
     tried = None
     for cov in (width * local.posterior_cov for width in WIDTHS):
         update = sampler.linear_update(local, cov)
@@ -133,8 +134,15 @@ def stationary_chain(local: LocalModel, sampler: Sampler, theory: str) -> Linear
     (chain, cov), share, before = stable_chain(local, sampler, theory), 1.0, None
     for _ in range(MOST_ITERATIONS):
         reached = chain.frame.restore_cov(chain.system.covariance[: local.dim, : local.dim])
-        if _agree(sampler.linear_update(local, reached), chain.update):
-            return chain
+        with np.errstate(all="ignore"):  # an adaptive rate may be infinite where nothing moves
+            if _agree(chain.update, sampler.linear_update(local, reached)):
+                return chain
+        if not reached.any():
+            raise ValueError(
+                f"The gradient has no noise at the mode, so {type(sampler).__name__} adapts until "
+                "it oscillates, which this theory cannot describe. Use minibatches without control "
+                "variates, or simulate it."
+            )
         residual = local.frame.whiten_cov(reached - cov)
         if before is not None and (change := residual - before).any():
             share = min(1.0, abs(share * np.sum(before * change)) / np.sum(change**2))

@@ -14,7 +14,7 @@ from sgdbayes.engine.fused.trace.record import Record
 from sgdbayes.engine.fused.trace.rows import Layout, kahan_add
 from sgdbayes.engine.fused.trace.values import Scalar, Table, Vector, kind_of, where
 from sgdbayes.engine.loop import state_norm
-from sgdbayes.samplers.base import Sampler
+from sgdbayes.samplers.base import ONE_NUMBER, Sampler
 from sgdbayes.targets.base import Target
 
 MOST_COORDINATES = 256  # each is written out, so the time to compile grows with their number
@@ -105,7 +105,7 @@ def trace_chain(
 def _running_sum(value: Any, is_counted: Scalar, is_first: Scalar) -> Table:
     """In memory, since the statistics are not known until the loop that would carry them begins."""
     if isinstance(value, Vector):
-        raise TraceError("a step reports a vector, where each statistic must be one number")
+        raise ValueError(ONE_NUMBER)
     if kind_of(value) == "bool":
         count = Table(is_first.program, "int", "scratch", 1)
         count[0] = where(is_first, 0, count[0]) + where(is_counted & value, 1, 0)

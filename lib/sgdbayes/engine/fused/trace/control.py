@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sgdbayes.engine.fused.trace.ir import Operand, Program, Register
+from sgdbayes.engine.fused.trace.ir import Operand, Program, Register, TraceError
 from sgdbayes.engine.fused.trace.values import Scalar, Table, Vector, operand, where
 
 
@@ -45,6 +45,8 @@ def loop(
     def record(index: Register, carried: Sequence[Register]) -> list[Operand]:
         position = Scalar(program, index)
         result = body(position) if carry is None else body(position, wrap(carried))
+        if len(leaves(result)) != len(leaves(carry)):
+            raise TraceError("the state changes shape: start a vector as xp.zeros_like(position)")
         for old, new in zip(leaves(carry), leaves(result), strict=True):
             if isinstance(old, Table) and new is not old:
                 copy(new, old, len(old))

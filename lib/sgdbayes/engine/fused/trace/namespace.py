@@ -27,7 +27,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "maximum": lambda a, b: where((a > b) | (a != a), a, b),
     "minimum": lambda a, b: where((a < b) | (a != a), a, b),
 }
-C_NAMES = {"gamma": "tgamma", "gammaln": "lgamma"}
+C_NAMES = {
+    **{name: name for name in ("sqrt", "expm1", "erf", "erfc")},
+    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{"arc" + name: "a" + name for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "gamma": "tgamma",
+    "gammaln": "lgamma",
+}
 
 
 class TracedNamespace(Namespace):
@@ -43,7 +49,9 @@ class TracedNamespace(Namespace):
         }
 
     def function(self, name: str) -> Callable[..., Any]:
-        in_c = partial(values.apply, "call:" + C_NAMES.get(name, name.replace("arc", "a")))
+        if name not in FUNCTIONS | C_NAMES:
+            raise TraceError(f"it has no {name}, but only {', '.join(FUNCTIONS | C_NAMES)}")
+        in_c = partial(values.apply, f"call:{C_NAMES.get(name)}")
 
         def function(first: Any, *rest: Any) -> Any:
             if not any(isinstance(value, Traced) for value in (first, *rest)):
