@@ -83,7 +83,7 @@ def trace_chain(
         state, info = kernel.step(random, carry[0])
         step, kept = launch.done + index + 1, carry[1]
         for name, value in (info or {}).items():
-            sums[name] = _running_sum(value, step > launch.warmup, index == 0)
+            sums[name] = _running_sum(value, step > launch.warmup)
 
         def keep(kept: Any) -> Any:
             entries = spill(kernel.observe(state))
@@ -95,6 +95,10 @@ def trace_chain(
     when(launch.done == 0, begin)
     kept = where(launch.done > launch.warmup, launch.done - launch.warmup, 0) // launch.thin
     state, _ = loop(program, launch.steps, advance, (records[0].load(), kept), passes=1)
+    steps = program.body.pop()  # only now are the statistics known, whose sums must begin at zero
+    for table in sums.values():
+        table.store(0, [0] * len(table))
+    program.body.append(steps)
     records[0].store(state)
     totals = Record(program, {name: table[0] for name, table in sums.items()})
     report = Record(program, {"norm": state_norm(xp, kernel, state)})
@@ -102,14 +106,14 @@ def trace_chain(
     return TracedChain(program, width, start.memory, draws.memory, (records[0], totals, report))
 
 
-def _running_sum(value: Any, is_counted: Scalar, is_first: Scalar) -> Table:
+def _running_sum(value: Any, is_counted: Scalar) -> Table:
     """In memory, since the statistics are not known until the loop that would carry them begins."""
     if isinstance(value, Vector):
         raise ValueError(ONE_NUMBER)
     if kind_of(value) == "bool":
-        count = Table(is_first.program, "int", "scratch", 1)
-        count[0] = where(is_first, 0, count[0]) + where(is_counted & value, 1, 0)
+        count = Table(is_counted.program, "int", "scratch", 1)
+        count[0] = count[0] + where(value, where(is_counted, 1, 0), 0)
         return count
-    total = Table(is_first.program, "real", "scratch", 2)
-    total.store(0, kahan_add(where(is_first, 0.0, Vector(total)), where(is_counted, value, 0.0)))
+    total = Table(is_counted.program, "real", "scratch", 2)
+    total.store(0, kahan_add(Vector(total), where(is_counted, value, 0.0)))
     return total
