@@ -1,7 +1,7 @@
 """The one loop, which advances either engine, shows progress, and stops a run that goes wrong."""
 
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -81,7 +81,8 @@ def drive(
         engine.tally({name: engine.xp.module.asarray(x) for name, x in totals.items()}, len(start))
     assert not isinstance(start, Checkpoint)
     draws, total, is_last = engine.begin(start, schedule, saved), schedule.total, False
-    with suppress(*[KeyboardInterrupt] * engine.can_drop_step):  # a second Ctrl-C does not wait
+    # A second Ctrl-C does not wait for the step to end.
+    with suppress(KeyboardInterrupt) if engine.can_drop_step else nullcontext():
         while not is_last:
             steps = 1 if reach is None else min(engine.chunk, total - engine.done)
             engine.advance(steps)

@@ -74,8 +74,9 @@ class SGLD(MinibatchSampler):
         return Kernel(init, step)
 
     def frozen_at(self, step: float) -> Self:
-        size = float(self.step_size_at(step))
-        return replace(self, step_size=size, decay=0.0) if self.decay else self
+        if not self.decay:
+            return self
+        return replace(self, step_size=float(self.step_size_at(step)), decay=0.0)
 
     def linear_update(self, local: LocalModel, cov: Floats) -> LinearUpdate:
         if self.decay:

@@ -25,7 +25,7 @@ STATISTICS = {"Metropolis": 2, "MALA": 2, "HMC": 3}  # the columns of counts in 
 def from_version_1(header: dict[str, Any], draws: Floats) -> dict[str, Any]:
     name, state, counts = header["sampler"]["class"], header["state"], header["counts"].T
     events = zip(("rejected", "nonfinite", "divergent"), counts.astype(float), strict=True)
-    totals = dict(list(events)[: STATISTICS.get(name, 3 * counts.any())])
+    totals = dict(list(events)[: STATISTICS.get(name, 3 if counts.any() else 0)])
     if state and header["engine"] == "fused":
         start = state["start"].astype(float)
         reach = np.maximum(np.abs(start).sum(axis=1), state["sizes"][:, 0]).clip(min=1)
