@@ -2,8 +2,7 @@
 
 Each log density takes positions ``(..., dim)`` and NumPy or ``jax.numpy``, so that both samplers
 get the same formula. JAX derives its gradient. Each model's `target` is the same density in SymPy,
-which the library compiles, except for the Gaussian process: a Cholesky factor is no formula, so it
-runs on NumPy with its gradient written out.
+which the library compiles.
 """
 
 from dataclasses import dataclass
@@ -42,9 +41,6 @@ class HalfNormal:
 
     def formula(self, u: Any) -> Any:
         return u - (sympy.exp(u) / self.scale) ** 2 / 2
-
-    def grad(self, u: Floats) -> Floats:
-        return 1 - (np.exp(u) / self.scale) ** 2
 
 
 @dataclass(frozen=True)
@@ -138,20 +134,10 @@ class GaussianProcess:
     dim = 3
     alpha_prior, sigma_prior = HalfNormal(2.0), HalfNormal(1.0)
 
-    def _covariance(self, position: Any, xp: Any) -> tuple[Any, Any, Any]:
-        """The kernel's part, the whole, and whether the whole can be factorised.
-
-        NumPy raises for a whole batch if one matrix is singular, so those are swapped for I.
-        """
-        rho, alpha, sigma = (xp.exp(position[..., index, None, None]) for index in range(3))
-        identity = np.eye(len(self.y))
-        kernel = alpha**2 * xp.exp(-self.squared_distances / (2 * rho**2))
-        is_sound = (sigma > 1e-12 * alpha**2) & (sigma < np.inf) & (rho**2 > 0)
-        return kernel, xp.where(is_sound, kernel + sigma * identity, identity), is_sound[..., 0, 0]
-
     def log_prob(self, position: Any, xp: Any = np) -> Any:
-        _, cov, is_sound = self._covariance(position, xp)
-        root = xp.linalg.cholesky(cov)
+        rho, alpha, sigma = (xp.exp(position[..., index, None, None]) for index in range(3))
+        kernel = alpha**2 * xp.exp(-self.squared_distances / (2 * rho**2))
+        root = xp.linalg.cholesky(kernel + sigma * np.eye(len(self.y)))
         if xp is np:  # which has no triangular solver
             scores = np.linalg.solve(root, self.y)
         else:
@@ -160,51 +146,16 @@ class GaussianProcess:
         prior = 25 * position[..., 0] - 4 * xp.exp(position[..., 0])
         prior += self.alpha_prior.log_prob(position[..., 1], xp)
         prior += self.sigma_prior.log_prob(position[..., 2], xp)
-        return xp.where(is_sound, prior - xp.sum(terms, axis=-1), -np.inf)
-
-    def _bordered(self, position: Floats) -> tuple[Floats, Floats]:
-        """The kernel, and the covariance with y as its last row and column. Chains come last,
-        since LAPACK would spend most of its time passing from one small matrix to the next."""
-        (rho, alpha, sigma), n = np.exp(position.T), len(self.y)
-        kernel = np.exp(np.multiply.outer(self.squared_distances, -0.5 / rho**2))
-        kernel *= alpha**2
-        matrix = np.zeros((n + 1, n + 1, len(position)))
-        matrix[:n, :n], matrix[n, :n], matrix[:n, n] = kernel, self.y[:, None], self.y[:, None]
-        matrix[range(n), range(n)] += sigma
-        return kernel, matrix
-
-    def batched_log_prob(self, position: Floats) -> Floats:
-        """Elimination leaves the pivots on the diagonal, and then −yᵀK⁻¹y."""
-        (_, matrix), n, (u, v, w) = self._bordered(position), len(self.y), position.T
-        for k in range(n):
-            column = matrix[k + 1 :, k]
-            matrix[k + 1 :, k + 1 :] -= column[:, None] * (column / matrix[k, k])
-        likelihood = (matrix[n, n] - np.log(matrix[range(n), range(n)]).sum(axis=0)) / 2
-        priors = self.alpha_prior.log_prob(v, np) + self.sigma_prior.log_prob(w, np)
-        value = likelihood + priors + 25 * u - 4 * np.exp(u)
-        return np.where(np.exp(w - 2 * v) > 1e-12, value, -np.inf)
-
-    def grad(self, position: Floats) -> Floats:
-        """Sweeping every pivot leaves −K⁻¹, bordered by K⁻¹y."""
-        (kernel, matrix), n = self._bordered(position), len(self.y)
-        rho, _, sigma = np.exp(position.T)
-        for k in range(n):
-            scaled = matrix[k] * (reciprocal := 1 / matrix[k, k])
-            matrix -= matrix[k, :, None] * scaled
-            scaled[k] = -reciprocal
-            matrix[k] = matrix[:, k] = scaled
-        by_cov = matrix[n, :n, None] * matrix[n, :n] + matrix[:n, :n]  # twice the derivative
-        by_log_kernel = (by_cov * kernel).reshape(n * n, -1)
-        return np.column_stack(
-            [
-                self.squared_distances.ravel() @ by_log_kernel / (2 * rho**2) + 25 - 4 * rho,
-                by_log_kernel.sum(axis=0) + self.alpha_prior.grad(position[:, 1]),
-                sigma * np.trace(by_cov) / 2 + self.sigma_prior.grad(position[:, 2]),
-            ]
-        )
+        return prior - xp.sum(terms, axis=-1)
 
     def target(self) -> Distribution:
-        return sb.Density(self.batched_log_prob, self.grad, dim=self.dim)
+        u, v, w = position = sympy.symbols("log_rho log_alpha log_sigma")
+        rho, alpha, sigma = map(sympy.exp, position)
+        squares, n = sympy.Matrix(self.squared_distances), len(self.y)
+        kernel = squares.applyfunc(lambda square: alpha**2 * sympy.exp(-square / (2 * rho**2)))
+        likelihood = sb.normal_log_density(self.y, 0, kernel + sigma * sympy.eye(n))
+        prior = 25 * u - 4 * rho + self.alpha_prior.formula(v) + self.sigma_prior.formula(w)
+        return sb.Density.from_sympy(likelihood + n * np.log(2 * np.pi) / 2 + prior, position)
 
     def constrain(self, position: Floats) -> Floats:
         return np.exp(position)

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
@@ -14,9 +14,7 @@ import sgdbayes as sb
 from benchmarks.contenders import load_jax
 from benchmarks.posteriors import with_nutpie
 from benchmarks.posteriors.collection import MODELS, Posterior, load
-from benchmarks.posteriors.models import GaussianProcess
 from benchmarks.posteriors.nuts import Nuts
-from benchmarks.posteriors.process import CompiledProcess
 from benchmarks.tables import heading, rounded, row
 from sgdbayes.core.namespace import Floats
 from sgdbayes.diagnostics.estimates import estimate
@@ -27,7 +25,6 @@ CHAINS, WARMUP, DRAWS = 64, 1000, 1000
 OPTIONS: dict[str, Any] = {"chains": CHAINS, "draws": DRAWS, "warmup": WARMUP}
 OPTIONS |= {"device": "cpu", "progress": False}
 SERIAL_CHAINS, VECTORISED_CHAINS = 4, 16  # of NumPyro
-COMPILED, PLAIN = ", compiled", ", NumPy"
 ROUNDS = 5
 PATIENCE = 1.0  # seconds of sampling, after which no further round is begun
 
@@ -60,8 +57,8 @@ def measure(posterior: Posterior, run: Callable[[int], Floats], compiling: float
     return Result(*np.median(rounds, axis=0))
 
 
-def ours(posterior: Posterior, make: Callable[[], Distribution]) -> Result:
-    """Fused if it can be. With compilation, "auto" chooses the engine for a new target."""
+def ours(posterior: Posterior) -> Result:
+    """On the fused engine. With compilation, "auto" chooses the engine for a new target."""
 
     def run(target: Distribution, engine: Literal["auto", "fused"], seed: int) -> Floats:
         result = sb.sample(target, sb.HMC(), seed=seed, engine=engine, **OPTIONS)
@@ -70,12 +67,9 @@ def ours(posterior: Posterior, make: Callable[[], Distribution]) -> Result:
     def afresh(seed: int) -> Floats:
         compile_text.cache_clear()
         clear_cache()
-        return run(make(), "auto", seed)
+        return run(posterior.model.target(), "auto", seed)
 
-    cold, target = measure(posterior, afresh), make()
-    if not target.traits.is_traceable:
-        return cold
-    fused = partial(run, target, "fused")
+    cold, fused = measure(posterior, afresh), partial(run, posterior.density, "fused")
     fused(0)
     return measure(posterior, fused)._replace(cold_rate=cold.rate)
 
@@ -125,19 +119,18 @@ def table() -> Iterator[str]:
         posterior = load(name)
         peers = nutpie(posterior), numpyro(posterior)
         settings = [max(x.items(), key=lambda item: item[1].rate)[0] for x in peers]
-        for label, make in _forms(name.partition("-")[0], posterior).items():
-            hmc = ours(posterior, make)
-            best = [hmc, *(x[setting] for x, setting in zip(peers, settings, strict=True))]
-            cold = [hmc.cold_rate, *(max(each.cold_rate for each in x.values()) for x in peers)]
-            ratios[label] = hmc.rate / max(x.rate for x in best[1:])
-            cold_ratios[label] = cold[0] / max(cold[1:])
-            cold_rows.append(row(label, *map(rounded, cold), f"{cold_ratios[label]:.1f}"))
-            yield row(
-                *(label, *(rounded(x.rate) for x in best), f"{ratios[label]:.1f}"),
-                *(f"{max(x.rhat for x in best):.3f}", f"{max(x.gap for x in best):.1f}"),
-                "; ".join(settings),
-            )
-    yield _in_sum(ratios)
+        label, hmc = name.partition("-")[0], ours(posterior)
+        best = [hmc, *(x[setting] for x, setting in zip(peers, settings, strict=True))]
+        cold = [hmc.cold_rate, *(max(each.cold_rate for each in x.values()) for x in peers)]
+        ratios[label] = hmc.rate / max(x.rate for x in best[1:])
+        cold_ratios[label] = cold[0] / max(cold[1:])
+        cold_rows.append(row(label, *map(rounded, cold), f"{cold_ratios[label]:.1f}"))
+        yield row(
+            *(label, *(rounded(x.rate) for x in best), f"{ratios[label]:.1f}"),
+            *(f"{max(x.rhat for x in best):.3f}", f"{max(x.gap for x in best):.1f}"),
+            "; ".join(settings),
+        )
+    yield _in_sum(ratios.values())
     yield "The gap is the furthest that a mean lies from the reference's, in standard errors."
     yield (
         f"\n**With compilation**, charged once for {CHAINS} chains. For `HMC()` this is a first "
@@ -145,27 +138,13 @@ def table() -> Iterator[str]:
     )
     yield heading(*names)
     yield from cold_rows
-    yield _in_sum(cold_ratios)
+    yield _in_sum(cold_ratios.values())
     yield from _overhead(load("eight_schools-eight_schools_noncentered").density)
 
 
-def _forms(label: str, posterior: Posterior) -> dict[str, Callable[[], Distribution]]:
-    if not isinstance(model := posterior.model, GaussianProcess):
-        return {label: model.target}
-    return {label + COMPILED: partial(CompiledProcess, model), label + PLAIN: model.target}
-
-
-def _in_sum(ratios: dict[str, float]) -> str:
-    compiled, plain = (
-        [ratio for label, ratio in ratios.items() if not label.endswith(left_out)]
-        for left_out in (PLAIN, COMPILED)
-    )
-    return (
-        f"\nWith all seven compiled, the ratios' geometric mean is "
-        f"**{statistics.geometric_mean(compiled):.1f}** and the least is {min(compiled):.1f}. "
-        f"With the Gaussian process on NumPy, they are {statistics.geometric_mean(plain):.1f} and "
-        f"{min(plain):.1f}."
-    )
+def _in_sum(ratios: Collection[float]) -> str:
+    mean, least = statistics.geometric_mean(ratios), min(ratios)
+    return f"\nThe ratios' geometric mean is **{mean:.1f}**, and the least is {least:.1f}."
 
 
 def _overhead(target: Distribution) -> Iterator[str]:

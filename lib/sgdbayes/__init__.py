@@ -52,6 +52,7 @@ from sgdbayes.targets.linear import LinearRegression as LinearRegression
 from sgdbayes.targets.logistic import LogisticRegression as LogisticRegression
 from sgdbayes.targets.mlp import MLP as MLP
 from sgdbayes.targets.model import Model as Model
+from sgdbayes.targets.normal import normal_log_density as normal_log_density
 from sgdbayes.targets.poisson import PoissonRegression as PoissonRegression
 from sgdbayes.targets.quadratic import Quadratic as Quadratic
 from sgdbayes.targets.softmax import SoftmaxRegression as SoftmaxRegression

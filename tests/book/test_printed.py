@@ -105,7 +105,8 @@ def test_the_displays_of_results_and_tags_are_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(
         "$$\na = 1\n$$\n\n$$\nb = 2. \\tag{M1}\n$$\n\n:::{prf:lemma} Title\n:label: own\n\n$$\n"
-        "\\begin{aligned}\nc &= 3 \\\\\n&\\quad + d \\le 5, \\\\\ne &= 6 &&\\text{for large } e\n"
+        "\\begin{aligned}\nc &= 3 \\\\\n&\\quad + d \\le 5, \\\\[4pt]\n"
+        "e &= 6 &&\\text{for large } e\n"
         "\\end{aligned}\n$$ (both)\n\n$$\nf = 7 \\qquad (t \\ge 0).\n$$\n:::\n"
     )
     printed = Printed.read(page)

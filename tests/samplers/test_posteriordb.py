@@ -10,8 +10,6 @@ from scipy import stats
 import sgdbayes as sb
 from benchmarks.posteriors.collection import MODELS, load, obstacle
 from benchmarks.posteriors.loops import in_loops
-from benchmarks.posteriors.models import GaussianProcess
-from benchmarks.posteriors.process import CompiledProcess
 from tests.support.statistics import FALSE_ALARM
 
 
@@ -34,13 +32,6 @@ def test_nutpie_is_given_the_same_density_and_gradient(posterior):
     value = in_loops(posterior.model)(point, gradient := np.empty_like(point))
     assert_allclose(value, posterior.model.log_prob(point), rtol=1e-10)
     assert_allclose(gradient, posterior.density.grad(point), rtol=1e-8)
-
-
-def test_the_compiled_gaussian_process_is_the_plain_one():
-    x, y, *_ = points = np.random.default_rng(0).standard_normal((5, 3))
-    model = GaussianProcess(np.subtract.outer(x, x) ** 2, y)
-    assert_allclose(CompiledProcess(model).log_prob(points), model.log_prob(points), rtol=1e-10)
-    assert_allclose(CompiledProcess(model).grad(points), model.grad(points), rtol=1e-8)
 
 
 def test_the_gradient_is_that_of_the_log_density(posterior):

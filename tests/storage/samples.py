@@ -34,11 +34,15 @@ y = sp.Symbol("y")
 FORMULA = sb.Model.from_sympy(
     ((y - x) / scale) ** 2 / 2 + sp.log(scale), [x, scale], {y: 3.0 * COUNTS}, log_prior=-scale
 )
+NORMAL = sb.Density.from_sympy(
+    sb.normal_log_density([1, 2, x], 0, sp.ones(3) + scale * sp.eye(3)) - scale, [x, scale]
+)
 MIXED_NOISE = [sb.AR1(0.5, 0.1), sb.SkewTent(0.7, 0.1)]
 
 # Each is a target, a sampler, and options of sample. These run on both engines.
 TRACEABLE = {
     "formula-model": (FORMULA, sb.MALA(0.3), {}),
+    "formula-normal": (NORMAL, sb.MALA(0.3), {}),
     "sghmc": (LINEAR, sb.SGHMC(0.1, 3, inverse_metric=MATRIX, gradient_covariance=[0.1, 0.2]), {}),
     "sgld-metric": (LINEAR, sb.SGLD(0.1, 3, inverse_metric=MATRIX, temperature=0.5), {}),
     "hmc": (DENSITY, sb.HMC(), {"warmup": 200}),

@@ -32,6 +32,13 @@ WEIBULL = sb.Model.from_sympy(
     {time: SIZES, dose: TALL[:, 0] / 4, died: COUNTS > 0},
     log_prior=-sp.cosh(z),
 )
+COV = [[1 + y**2, x / 4], [x / 4, 2]]
+PAIRS = sb.Model.from_sympy(
+    -sb.normal_log_density([time, dose], [y, z], COV),
+    [x, y, z],
+    {time: SIZES, dose: TALL[:, 0]},
+    log_prior=sb.normal_log_density([y, z], 1, COV),
+)
 FULL_GRADIENT = {
     "Metropolis": sb.Metropolis(0.15),
     "MALA": sb.MALA(0.2),
@@ -99,6 +106,7 @@ CASES = {
     ),
     "MALA on a formula": (WEIBULL, sb.MALA(0.02)),
     "SGD on a formula": (WEIBULL, sb.SGD(0.01, 9)),
+    "a normal law in a loss and a prior": (PAIRS, sb.MALA(0.02)),
     "a diffusion": (
         sb.Diffusion.from_sympy([-x, x - y**3], [[1, y, 0], [sp.cos(x), 0, 0.5]], [x, y]),
         sb.EulerMaruyama(0.05),

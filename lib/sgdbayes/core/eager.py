@@ -9,6 +9,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import DTypeLike
 
+from sgdbayes.core.elimination import Triangle, eliminate
 from sgdbayes.core.factored import kept_factors
 from sgdbayes.core.namespace import Array, Carry, KeyedMap, Namespace, Rows, RowTerms
 
@@ -98,6 +99,10 @@ class ArrayNamespace(Namespace):
 
     def scale(self, scalar: Array, vector: Array) -> Array:
         return scalar[:, None] * vector
+
+    def eliminate(self, rows: Triangle) -> tuple[Array, Triangle]:
+        pivots, matrix = eliminate(self.module, self.dtype, rows)
+        return self.module.log(pivots).sum(axis=0), matrix
 
     def entries(self, order: Array, start: int, size: int) -> Array:
         return order[..., start : start + size]

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdbayes.core.elimination import Triangle
+
 Array: TypeAlias = Any  # a NumPy or CuPy array
 Floats: TypeAlias = NDArray[np.float64]
 KeyedMap: TypeAlias = Callable[[Array, Sequence[Array]], Array]
@@ -128,6 +130,12 @@ class Namespace(Protocol):
 
     def scale(self, scalar: Array, vector: Array) -> Array:
         """Multiply each chain's vector by its own scalar."""
+
+    def eliminate(self, rows: Triangle) -> tuple[Array, Triangle]:
+        """From the scalars of [[K, r], [rᵀ, c]], log det K and [[−K⁻¹, w], [wᵀ, c − rᵀw]].
+
+        Here Kw = r. All are NaN unless K is positive definite.
+        """
 
     def entries(self, order: Array, start: int, size: int) -> Array:
         """Consecutive entries of a permutation."""

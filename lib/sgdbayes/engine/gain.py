@@ -47,14 +47,18 @@ def step_of(target: Target, sampler: Sampler, chains: int) -> Step:
         launches = 18 + 9 * len(model.hidden)
         products, others = 6 * dim * rows, 20 * sum(model.hidden) * rows
     elif rows:
-        launches = 10 * (1 if batches else math.ceil(rows * chains / TILE))
+        launches = (10 + model.operations) * (1 if batches else math.ceil(rows * chains / TILE))
         products, others = 4 * dim * rows, 30 * rows
         if batches:  # each chain gathers rows of its own
             products, others = 0, others + products
     elif isinstance(model, LossModel):
         launches, products, others = 4, 2 * dim**2, 0
     else:  # a formula, with a few operations on each coordinate
-        launches, products, others = 10 * dim, 0, 20 * dim
+        launches, products, others = (
+            max(10 * dim, model.operations),
+            0,
+            max(20 * dim, model.operations),
+        )
 
     repeats = copies * _leapfrog_steps(sampler)
     around = 30 if isinstance(sampler, AdjustedSampler) else 4

@@ -51,6 +51,7 @@ class Target(ABC):
     row_data: Mapping[str, NDArray[Any]] = MappingProxyType({})  # its data, with a row per example
     trace_obstacle: str | None = None  # why the fused engine declines it, plain functions apart
     mode_obstacle: str | None = None  # why it is known to have no unique mode
+    operations = 0  # on arrays, in a gradient, if a formula gives their count
     log_scale: LogScale | None = None  # if a run reports some coordinates as their exponentials
 
     @cached_property
@@ -78,6 +79,10 @@ class Target(ABC):
     def impropriety(self) -> str | None:
         """Why it is known to have no finite integral."""
         return None
+
+    def nan_cause(self) -> str:
+        """A sentence to add to a complaint of NaN, if its formula has a likely cause."""
+        return ""
 
     def exact_function(self, name: str) -> "Evaluator | None":
         """A function that `bind` names, with no overflow and no rounding, if it is a formula."""

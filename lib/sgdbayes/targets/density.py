@@ -81,7 +81,7 @@ class Density(Distribution):
         log_prob : sympy.Expr
             The log density up to a constant, in elementary functions, ``gamma``, ``loggamma``,
             ``beta``, ``binomial``, ``factorial``, ``erf``, ``erfc``, ``Abs``, ``Min``, ``Max``,
-            ``Heaviside`` and ``Piecewise``.
+            ``Heaviside``, ``Piecewise`` and :func:`normal_log_density`.
         symbols : sympy.Symbol or a sequence of them
             The coordinates, in order. One that is declared positive or negative has zero density
             on the other side.

@@ -129,8 +129,8 @@ class Model(DataModel):
         """A model from one example's loss as a SymPy expression.
 
         Its gradient and Hessian are derived, in forms that do not overflow. It is compiled, runs on
-        any device, and is saved with its runs. Where the loss has a kink in the parameters, the
-        Hessian comes from differences of the gradient.
+        any device, and is saved with its runs. Where the parameters meet a kink or a
+        :func:`normal_log_density`, the Hessian comes from differences of the gradient.
 
         A parameter ``sigma`` that is declared positive is sampled as its logarithm, and the
         Jacobian is supplied. A run's draws, summary, plots and export are of ``sigma`` itself. All

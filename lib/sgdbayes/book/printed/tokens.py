@@ -9,7 +9,7 @@ Tokens: TypeAlias = tuple[str, ...]
 
 TYPOGRAPHY = re.compile(
     r"\\(?:[bB]igg?[lr]?|left|right|displaystyle)(?![a-zA-Z])|\\(?:begin|end)\{(?:aligned|gathered)\}"
-    r"|\\tag\{.*?\}|(?<!\\)\\[,;!: ]|&|\.(?!\d)"
+    r"|\\tag\{.*?\}|(?<!\\)\\[,;!: ]|&|\.(?!\d)|(?<=\\\\)\[[\d.]+(?:pt|e[mx])\]"
 )
 WORD = r"\\(?:operatorname|mathrm|text)\{[^{}]*\}"
 TOKEN = re.compile(rf"{WORD}|\\[a-zA-Z]+|\\.|\S")

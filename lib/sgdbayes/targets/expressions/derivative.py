@@ -9,6 +9,7 @@ from typing import Any
 
 import sympy
 
+from sgdbayes.targets.expressions.normal import NormalLogDensity
 from sgdbayes.targets.expressions.primitives import Choose, Primitive, Times
 
 KINKS = (sympy.Abs, sympy.sign, sympy.Heaviside, sympy.Max, sympy.Min, sympy.Piecewise)
@@ -34,6 +35,8 @@ def derivative(expression: Any, symbol: Any) -> Any:
             return sympy.Piecewise(*((derivative(part, symbol), test) for part, test in parts))
         case Choose():
             return Choose(parts[0], *(derivative(part, symbol) for part in parts[1:]))
+        case NormalLogDensity():
+            return expression.change(lambda entry: derivative(entry, symbol))
         case sympy.log() if parts[0].has(*KINKS, Primitive):  # no slope where there is no density
             return Choose(parts[0], derivative(parts[0], symbol) / parts[0], sympy.nan)
     terms = (_link(expression, index, symbol) for index, x in enumerate(parts) if x.has(symbol))

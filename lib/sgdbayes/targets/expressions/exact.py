@@ -10,6 +10,7 @@ import numpy as np
 import sympy
 from numpy.typing import NDArray
 
+from sgdbayes.core.elimination import Triangle, eliminate
 from sgdbayes.core.namespace import Floats
 from sgdbayes.targets.expressions.formula import FUNCTIONS, Formula, operation
 
@@ -44,7 +45,7 @@ class Evaluator:
         return np.array(outputs, dtype=object)
 
     def _formula(self, node: Any) -> Formula:
-        self.size += 1
+        self.size += getattr(node, "work", 1)
         if node.is_Symbol:
             return lambda values: values[node]
         if node.is_number:
@@ -77,6 +78,10 @@ class Evaluator:
 
     def times(self, left: Any, right: Any) -> Any:
         return left * right if left and right else mpmath.mpf(0)
+
+    def eliminate(self, rows: Triangle) -> tuple[Any, Triangle]:
+        pivots, matrix = eliminate(np, object, rows)
+        return sum(map(mpmath.log, pivots)), matrix
 
     def where(self, condition: bool, if_true: Any, if_false: Any) -> Any:
         return if_true if condition else if_false

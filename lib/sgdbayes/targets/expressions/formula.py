@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
+import numpy as np
 import sympy
+from sympy import preorder_traversal
 
 from sgdbayes.core.namespace import Array, Namespace
 from sgdbayes.targets.expressions.primitives import Primitive
@@ -52,6 +54,16 @@ def coordinates(symbols: Any, name: str = "symbols") -> list[Any]:
     return listed
 
 
+def as_array(name: str, value: Any) -> Any:
+    """A scalar, a sequence or a matrix, as an object array of SymPy expressions."""
+    entries = np.array(value, dtype=object)
+    try:
+        expressions = [sympy.sympify(entry, strict=True) for entry in entries.flat]
+    except sympy.SympifyError:
+        raise TypeError(f"{name} must hold SymPy expressions, not {value!r}.") from None
+    return np.array(expressions, dtype=object).reshape(entries.shape)
+
+
 def program(
     xp: Namespace, symbols: list[Any], shared: list[tuple[Any, Any]], reduced: list[Any]
 ) -> Callable[[Array], list[Array]]:
@@ -80,6 +92,14 @@ def evaluator(
         return [output(values) for output in outputs]
 
     return evaluate
+
+
+def count_operations(shared: list[tuple[Any, Any]], reduced: list[Any]) -> int:
+    """About how many array operations a program takes."""
+    nodes = (
+        x for formula in [*dict(shared).values(), *reduced] for x in preorder_traversal(formula)
+    )
+    return sum(getattr(x, "operations", None) or max(1, len(x.args) - 1) for x in nodes if x.args)
 
 
 def is_entire(expression: Any) -> bool:

@@ -13,6 +13,7 @@ from sgdbayes.inputs.columns import named_columns
 from sgdbayes.inputs.labels import listed
 from sgdbayes.targets.expressions.derivative import KINKS, derivative
 from sgdbayes.targets.expressions.formula import is_entire
+from sgdbayes.targets.expressions.normal import NormalTerms
 from sgdbayes.targets.expressions.parameters import Parameters, require_scalar
 from sgdbayes.targets.expressions.predictor import linear_predictor
 from sgdbayes.targets.expressions.primitives import Trigamma
@@ -53,7 +54,7 @@ class Structure(NamedTuple):
     gaussian: list[int]  # those that log_prior leaves out
     signs: list[int]  # as declared
     is_entire: bool
-    is_smooth: bool  # with no kink in the parameters
+    is_smooth: bool  # so that the Hessian can be derived
 
 
 def read_data(loss: Any, parameters: Parameters, data: Any) -> dict[Any, Floats]:
@@ -87,7 +88,7 @@ def derive(
     if not loss.has(*position):
         raise ValueError("loss holds none of the parameters. For a prior alone, use a Density.")
     is_smooth = not any(
-        _is_kinked(x, position) for x in (loss, parameters.in_coordinates(log_prior))
+        _lacks_hessian(x, position) for x in (loss, parameters.in_coordinates(log_prior))
     )
 
     def is_finite(feature: Any) -> bool:
@@ -186,10 +187,10 @@ def _require_one_meaning(name: str, expression: Any, parameters: Parameters) -> 
         )
 
 
-def _is_kinked(expression: Any, position: list[Any]) -> bool:
-    """A choice that the data alone make is no kink."""
+def _lacks_hessian(expression: Any, position: list[Any]) -> bool:
+    """Whether the parameters meet a kink or a normal law. The data alone may."""
     return any(
         (part.cond if node.is_Piecewise else part).has(*position)
-        for node in expression.atoms(*KINKS)
+        for node in expression.atoms(*KINKS, NormalTerms)
         for part in node.args
     )

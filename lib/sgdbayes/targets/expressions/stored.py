@@ -25,7 +25,7 @@ import sympy
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from sgdbayes.errors import UnstorableError
-from sgdbayes.targets.expressions import formula
+from sgdbayes.targets.expressions import formula, normal  # noqa: F401, for its primitives
 from sgdbayes.targets.expressions.primitives import Primitive
 
 PROGRAMS = ("log_prob", "gradient", "drift", "noise", "formulas")

@@ -1,5 +1,6 @@
 """Densities and diffusions from SymPy expressions."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,16 @@ from sgdbayes.targets.density import Density
 from sgdbayes.targets.diffusion import Coefficients, Diffusion
 from sgdbayes.targets.expressions.derivative import derivative
 from sgdbayes.targets.expressions.exact import Evaluator
-from sgdbayes.targets.expressions.formula import coordinates, is_entire, program
+from sgdbayes.targets.expressions.formula import (
+    as_array,
+    coordinates,
+    count_operations,
+    is_entire,
+    program,
+)
 from sgdbayes.targets.expressions.identities import without_synonyms
 from sgdbayes.targets.expressions.model import ExpressionModel
+from sgdbayes.targets.expressions.normal import nan_cause
 from sgdbayes.targets.expressions.parameters import Parameters, declared_sign, require_scalar
 from sgdbayes.targets.expressions.primitives import Choose
 from sgdbayes.targets.expressions.stable import stable
@@ -49,6 +57,13 @@ class ExpressionDensity(Density):
         shared, outputs = self._programs["log_prob"]
         return Traits(is_entire=all(map(is_entire, [*(x for _, x in shared), *outputs])))
 
+    @cached_property
+    def operations(self) -> int:  # type: ignore[override]
+        return count_operations(*self._programs["gradient"])
+
+    def nan_cause(self) -> str:
+        return nan_cause(self._programs["log_prob"])
+
     def exact_function(self, name: str) -> Evaluator | None:
         formulas = self._programs.get("gradient" if name == "grad" else name)
         return formulas and Evaluator(self._symbols, *formulas)
@@ -71,7 +86,7 @@ class ExpressionDiffusion(Diffusion):
         self._symbols = coordinates(symbols)
         self.dim = len(self._symbols)
         self.names = distinct(symbol.name for symbol in self._symbols)
-        drift, noise = _entries("drift", drift), _entries("noise", noise)
+        drift, noise = as_array("drift", drift), as_array("noise", noise)
         if drift.size != self.dim:
             raise ValueError(f"drift needs {self.dim} entries, one per symbol, not {drift.size}.")
         if noise.ndim < 2 and noise.size in (1, self.dim):
@@ -149,16 +164,6 @@ def _coefficients(entries: Any) -> tuple[list[Any], list[Any]]:
     clamped = entries.doit().replace(is_root, lambda x: Choose(x.base, x.base, 0) ** x.exp)
     shared, outputs = sympy.cse([stable(x) for x in without_synonyms(clamped.xreplace(real))])
     return [(dummy, symbol) for symbol, dummy in real.items()] + shared, outputs
-
-
-def _entries(name: str, value: Any) -> Any:
-    """A scalar, a sequence or a matrix, as an object array of SymPy expressions."""
-    entries = np.array(value, dtype=object)
-    try:
-        expressions = [sympy.sympify(entry, strict=True) for entry in entries.flat]
-    except sympy.SympifyError:
-        raise TypeError(f"{name} must hold SymPy expressions, not {value!r}.") from None
-    return np.array(expressions, dtype=object).reshape(entries.shape)
 
 
 def _require_listed(name: str, expression: Any, symbols: list[Any]) -> Any:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from sgdbayes.core.elimination import Triangle
 from sgdbayes.core.factored import kept_factors
 from sgdbayes.core.namespace import Carry, KeyedMap, Namespace, Rows, RowTerms
-from sgdbayes.engine.fused.trace import control, elementary, lanes, products, values
+from sgdbayes.engine.fused.trace import control, elementary, elimination, lanes, products, values
 from sgdbayes.engine.fused.trace.ir import Constant, Kind, Program, TraceError
 from sgdbayes.engine.fused.trace.rows import Layout, Term, TracedRows
 from sgdbayes.engine.fused.trace.sums import fold
@@ -107,6 +108,9 @@ class TracedNamespace(Namespace):
 
     def scale(self, scalar: Any, vector: Vector) -> Any:
         return scalar * vector
+
+    def eliminate(self, rows: Triangle) -> tuple[Any, Triangle]:
+        return elimination.eliminate(self.program, rows)
 
     def entries(self, vector: Table, start: Any, size: int) -> Table:
         return control.copy(vector, Table(self.program, "int", "chain", size), size, start)
