@@ -209,8 +209,8 @@ def departure(residuals: Floats) -> float:
 @np.errstate(all="ignore")
 def laplace_error(model: LossModel, frame: LaplaceFrame) -> float:
     """The root mean square length of the residual, at draws from Laplace's approximation."""
-    points = np.random.default_rng(0).standard_normal((4 * PROBES, model.dim)) @ frame.inverse.T
-    excess = residuals(model, frame, frame.mode + points)
+    points = np.random.default_rng(0).standard_normal((4 * PROBES, model.dim))
+    excess = residuals(model, frame, frame.restore(points))
     return departure(np.linalg.norm(excess, axis=1, keepdims=True))
 
 

@@ -1,6 +1,5 @@
 """Start a run, or carry one on from where it stopped."""
 
-import secrets
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
@@ -130,7 +129,7 @@ def sample(
     sampler.require_target(target)
     chains, draws = validation.count("chains", chains), validation.count("draws", draws)
     warmup, thin = validation.count("warmup", warmup, minimum=0), validation.count("thin", thin)
-    seed = secrets.randbits(63) if seed is None else validation.count("seed", seed, minimum=0)
+    seed = validation.seed(seed)
     stride, names = sampler.stride(target), sampler.draw_names(target)
     schedule = Schedule(warmup * stride, draws, thin * stride)
     runs_anywhere = target.traits.runs_anywhere and sampler.traits.runs_anywhere

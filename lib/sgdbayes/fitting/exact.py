@@ -38,19 +38,29 @@ def cost(survey: Survey, ess: int) -> float:
     return (draws + CHAINS * warmup) * trajectory + survey.cost_of_check(draws)
 
 
-def with_curvature(survey: Survey, ess: int, spent: list[Run], **options: Any) -> Run:
-    """The metric is Laplace's, or else the inverse of the Hessian's mean over a pilot's draws."""
-    model, root, start = survey.model, survey.frame.inverse, survey.starts(CHAINS)
-    steps = _half_turn(model.dim)
-    if survey.is_nearly_gaussian or not isinstance(model, DataModel):
-        hmc = HMC(n_steps=steps, jitter=True, inverse_metric=survey.cov)
-        return _sample(model, hmc, ess, warmup=50, init=start, **options)
+def _in_laplaces_frame(survey: Survey, half_turns: int) -> HMC:
+    steps = half_turns * _half_turn(survey.model.dim)
+    return HMC(n_steps=steps, jitter=True, inverse_metric=survey.cov)
+
+
+def with_hessian_at_mode(survey: Survey, ess: int, **options: Any) -> Run:
+    hmc, start = _in_laplaces_frame(survey, half_turns=1), survey.starts(CHAINS)
+    return _sample(survey.model, hmc, ess, warmup=50, init=start, **options)
+
+
+def pilot_run(survey: Survey, **options: Any) -> Run:
+    hmc, start = _in_laplaces_frame(survey, half_turns=2), survey.starts(CHAINS)
     length: dict[str, Any] = {"chains": CHAINS, "draws": HESSIANS, "thin": 5, "warmup": 40}
-    hmc = HMC(n_steps=2 * steps, jitter=True, inverse_metric=survey.cov)
-    pilot = sample(model, hmc, init=start, **length, **options)
-    spent.append(pilot)
+    pilot = sample(survey.model, hmc, init=start, **length, **options)
     if pilot.interrupted:
         raise KeyboardInterrupt
+    return pilot
+
+
+def with_mean_hessian(survey: Survey, pilot: Run, ess: int, **options: Any) -> Run:
+    """The metric is the inverse of the Hessian's mean over the pilot's draws."""
+    model, root = survey.model, survey.frame.inverse
+    assert isinstance(model, DataModel)
     with suppress(ValueError), np.errstate(all="ignore"):  # the mean may not be definite
         points = pilot._as_sampled().draws.reshape(-1, model.dim)
         hessians = map(partial(model.hessian_in, root), points)

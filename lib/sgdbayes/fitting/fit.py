@@ -1,7 +1,6 @@
 """Choose a method, run it, check it, and turn to the next if it fails."""
 
 import math
-import secrets
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
@@ -87,7 +86,7 @@ def fit(
     """
     validation.instance("model", model, Distribution, "a regression, a Model or a Density")
     ess = validation.count("ess", ess)
-    seed = secrets.randbits(63) if seed is None else validation.count("seed", seed, minimum=0)
+    seed = validation.seed(seed)
     validation.choice("method", method, ("auto", "minibatch", "hmc"))
     model = model.model if isinstance(model, ControlVariates) else model
     model.require_mode()
@@ -183,15 +182,18 @@ class Search:
             yield run
 
     def _with_curvature(self, survey: Survey) -> Iterator[Run]:
-        pilots: list[Run] = []
+        options, metric = self.options, "the Hessian at the mode"
         try:
-            run = exact.with_curvature(survey, self.ess, pilots, **self.options)
+            if survey.is_nearly_gaussian or not isinstance(self.model, DataModel):
+                run = exact.with_hessian_at_mode(survey, self.ess, **options)
+            else:
+                metric = "the mean Hessian of a pilot run"
+                pilot = exact.pilot_run(survey, **options)
+                self.gradients += gradients_of(pilot)
+                run = exact.with_mean_hessian(survey, pilot, self.ess, **options)
         except ValueError:  # warm-up from scratch will say why, if that fails too
             self.story.append("HMC could not start from the curvature at the mode.")
             return
-        finally:
-            self.gradients += sum(map(gradients_of, pilots))
-        metric = "the mean Hessian of a pilot run" if pilots else "the Hessian at the mode"
         self.story.append(f"It ran HMC, with a metric from {metric}.")
         yield run
         yield from self._finer()

@@ -66,9 +66,7 @@ class Laplace:
     def sample(self, draws: int, *, seed: int | None = None) -> Floats:
         """Independent draws, ``(draws, dim)``."""
         shape = validation.count("draws", draws), len(self.mean)
-        return (
-            self.mean + np.random.default_rng(seed).standard_normal(shape) @ self._frame.inverse.T
-        )
+        return self._frame.restore(np.random.default_rng(seed).standard_normal(shape))
 
     def response_intervals(self, X: ArrayLike | None = None, **options: Any) -> ResponseIntervals:
         """As :meth:`Run.response_intervals`, from 4,000 draws with a fixed seed."""
@@ -131,7 +129,7 @@ def laplace(model: LossModel) -> Laplace:
 
 def _cautions(model: LossModel, frame: LaplaceFrame) -> tuple[str, ...]:
     noise = np.random.default_rng(0).standard_normal((BLOCKS, CHECKED, model.dim))
-    check = check_draws(model, frame.mode + noise @ frame.inverse.T, 0.1, MOST_GRADIENTS)
+    check = check_draws(model, frame.restore(noise), 0.1, MOST_GRADIENTS)
     if check.passed:
         return ()
     fault = " ".join(check.faults) or "The gradient at its draws is far from linear."

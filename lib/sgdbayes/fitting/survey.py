@@ -27,7 +27,7 @@ class Survey:
         quantiles = ndtri((np.arange(stein.PROBES) + 0.5) / stein.PROBES)
         probes = generator.permuted(np.tile(quantiles[:, None], model.dim), axis=0)
         with np.errstate(all="ignore"):
-            excess = stein.residuals(model, self.frame, self._restore(probes))
+            excess = stein.residuals(model, self.frame, self.frame.restore(probes))
         self.departure = stein.departure(excess)
 
     @property
@@ -38,13 +38,10 @@ class Survey:
     def cov(self) -> Floats:
         return metric_of(self.frame.inverse)
 
-    def _restore(self, whitened: Floats) -> Floats:
-        return self.frame.mode + whitened @ self.frame.inverse.T
-
     def starts(self, count: int) -> Floats:
         """Laplace's draws, each brought towards the mode until it is not behind a wall."""
         mode, dim = self.frame.mode, self.model.dim
-        points = self._restore(self.generator.standard_normal((count, dim)))
+        points = self.frame.restore(self.generator.standard_normal((count, dim)))
         if self.is_nearly_gaussian and self.model.traits.is_entire:
             return points
         lowest = self.model.log_prob(mode) - dim - 10

@@ -1,6 +1,7 @@
 """Turn arguments into clean values, or refuse them by name."""
 
 import math
+import secrets
 from collections.abc import Callable, Collection
 from numbers import Integral, Number
 from types import UnionType
@@ -59,6 +60,11 @@ def fraction(name: str, value: object, *, one: bool, why: str) -> float:
     if (result := number(name, value, zero=True)) > 1 or (result == 1 and not one):
         raise ValueError(f"{name} must be {'at most' if one else 'below'} 1, not {result}{why}.")
     return result
+
+
+def seed(value: Any) -> int:
+    """The one that was given, or a fresh one that a run can record."""
+    return secrets.randbits(63) if value is None else count("seed", value, minimum=0)
 
 
 def flag(name: str, value: object) -> bool:

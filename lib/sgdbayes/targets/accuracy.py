@@ -46,7 +46,7 @@ def wrong_value(
         return None
     # Round numbers may lie on a jump, or hide a cancellation.
     points = points * (1 + 1e-11 * np.sin(1 + np.arange(points.size)).reshape(points.shape))
-    found = {name: _evaluate(target, name, points, dtype) for name in NAMES if name in uses}
+    found = _evaluate(target, [name for name in NAMES if name in uses], points, dtype)
     is_finite = np.isfinite(np.hstack([points, *found.values()])).all(axis=1)
     count = np.clip(OPERATIONS // (log_prob.size + grad.size), FEWEST_POINTS, MOST_POINTS)
     for index in np.r_[np.flatnonzero(~is_finite)[:count], np.flatnonzero(is_finite)[:count]]:
@@ -74,10 +74,14 @@ def _shown(point: Floats) -> str:
     return np.array2string(point, 1000, formatter={"float": "{:.6g}".format}, threshold=8)
 
 
-def _evaluate(target: Target, name: str, points: Floats, dtype: str) -> Floats:
+def _evaluate(target: Target, names: list[str], points: Floats, dtype: str) -> dict[str, Floats]:
     """A row for each point. Of float32 only the range counts; its rounding is judged elsewhere."""
-    own, wide = (
-        getattr(target.bind(xp), name)(xp.cast(points)).reshape(len(points), -1)
-        for xp in (ArrayNamespace(HOST.module, HOST.special, dtype), HOST)
-    )
-    return np.asarray(np.where(np.isfinite(own), wide, own))
+    found: dict[str, Floats] = {}
+    for precision in dict.fromkeys([dtype, "float64"]):
+        xp = ArrayNamespace(HOST.module, HOST.special, precision)
+        functions = target.bind(xp)
+        for name in names:
+            wide = getattr(functions, name)(xp.cast(points)).reshape(len(points), -1)
+            own = found.get(name, wide)
+            found[name] = np.where(np.isfinite(own), wide, own)
+    return found

@@ -31,6 +31,9 @@ class LaplaceFrame:
     def whiten(self, positions: Floats) -> Floats:
         return (positions - self.mode) @ self.transform.T
 
+    def restore(self, whitened: Floats) -> Floats:
+        return self.mode + whitened @ self.inverse.T
+
     def whiten_cov(self, cov: Floats) -> Floats:
         """The covariance of z, given that of θ."""
         return self.transform @ cov @ self.transform.T

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -115,13 +115,18 @@ def _formula(xp: Namespace, expression: Any) -> Formula:
     if expression.is_Symbol:
         return lambda values: values[expression]
     if expression.is_number:
-        # SymPy writes log 0 as complex infinity.
-        number = -math.inf if expression is sympy.zoo else float(expression)
-        constant = xp.constant(number) if expression.has(sympy.Float) else number
+        number, is_setting = _number(expression)
+        constant = xp.constant(number) if is_setting else number
         return lambda values: constant
     function, arguments = operation(xp, expression)
     parts = [_formula(xp, argument) for argument in arguments]
     return lambda values: function(*[part(values) for part in parts])
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _number(expression: Any) -> tuple[float, bool]:
+    """Its value, and whether it holds a Float. SymPy writes log 0 as complex infinity."""
+    return -math.inf if expression is sympy.zoo else float(expression), expression.has(sympy.Float)
 
 
 def operation(xp: Namespace, expression: Any) -> tuple[Callable[..., Array], tuple[Any, ...]]:

@@ -51,7 +51,7 @@ def quiet_batch(model: DataModel) -> Batch:
     one row can throw it by more than an sd. It watches each row's gradient at a few probes."""
     frame, dim = model.near_mode().frame, model.dim
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, dim))
-    points = [frame.mode, *(frame.mode + signs @ frame.inverse.T / model.n**0.5)]
+    points = [frame.mode, *frame.restore(signs / model.n**0.5)]
     total, largest = np.zeros((dim, dim)), 0.0
     sums = np.zeros((PROBES, dim))
     with np.errstate(all="ignore"):
