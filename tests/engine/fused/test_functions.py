@@ -4,6 +4,7 @@ import operator
 import random
 from functools import partial
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.special
@@ -88,10 +89,45 @@ def test_the_tails_of_the_normal_law(dtype, fused, monkeypatch):
     np.testing.assert_allclose(found, expected, rtol=200 * np.finfo(dtype).eps)
 
 
-def test_digamma(fused, monkeypatch):
-    points = np.concatenate([np.geomspace(1e-9, 1e9, 500), -np.geomspace(1e-3, 99.7, 500), [0, -2]])
-    found = evaluate(by_name("digamma"), points[:, None], monkeypatch)[:, 0]
-    np.testing.assert_allclose(found, scipy.special.digamma(points), rtol=1e-11, atol=1e-14)
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("name", ["expm1", "tanh"])
+def test_what_is_linear_at_zero_keeps_its_digits(name, dtype, fused, monkeypatch):
+    points = np.r_[arguments(dtype), 0, np.inf, -np.inf, np.nan].astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(points.astype(np.longdouble)).astype(dtype)
+    found = evaluate(by_name(name), points[:, None], monkeypatch, dtype)[:, 0]
+    np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(dtype).eps)
+
+
+SPECIAL = {  # SciPy's digamma loses digits near its poles
+    "gammaln": lambda x: mpmath.loggamma(x).real,
+    "digamma": mpmath.digamma,
+    "gammasgn": lambda x: mpmath.sign(mpmath.gamma(x)),
+    "erfc": mpmath.erfc,
+}
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("name", SPECIAL)
+def test_special_functions(name, dtype, fused, monkeypatch):
+    """Near a zero the error is absolute. Left of zero, the reflection's two terms can cancel."""
+    generator, eps = np.random.default_rng(0), np.finfo(dtype).eps
+    sizes = np.r_[np.geomspace(1e-30, 1e30, 200), generator.uniform(0, 12, 500), 1, 2, 9]
+    sizes = np.r_[sizes, generator.uniform(0, 100, 100)].astype(dtype)
+    points = np.r_[sizes, -sizes[sizes % 1 > 0], 0, np.inf].astype(dtype)
+    found = evaluate(by_name(name), points[:, None], monkeypatch, dtype)[:, 0]
+    np.testing.assert_allclose(found[-2:], getattr(scipy.special, name)(points[-2:]), rtol=2 * eps)
+    with mpmath.workprec(80):
+        expected = np.array([SPECIAL[name](x) for x in points[:-2].tolist()], dtype=float)
+    errors = abs(found[:-2] - expected) / np.maximum(1, abs(expected)) / eps
+    assert errors[: len(sizes)].max() < 6
+    assert errors.max() < 20
+
+
+def test_the_poles_of_the_gamma_function(fused, monkeypatch):
+    poles = np.array([[-1.0], [-2.0], [-1e17]])
+    assert (evaluate(by_name("gammaln"), poles, monkeypatch) == np.inf).all()
+    assert np.isnan(evaluate(by_name("digamma"), poles, monkeypatch)).all()
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)

@@ -17,7 +17,6 @@ from sgdbayes.engine.fused.trace.values import Traced, apply, where
 # ln 2 in two parts. The first is so short that its product with any exponent is exact.
 LN2_HIGH = 355 / 512
 LN2_LOW = -2.1219444005469058277e-4
-FAR_TAIL = 8.0  # erfc is still a normal number here, even in float32
 
 
 class Format(NamedTuple):
@@ -72,8 +71,8 @@ def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
     return horner(coefficients[1::2]) * x + horner(coefficients[::2])
 
 
-def exp(x: Traced) -> Any:
-    """2ⁿ·eʳ with |r| ≤ ½ ln 2."""
+def _exponential(x: Traced) -> tuple[Any, Any]:
+    """eˣ = 2ⁿ·eʳ with |r| ≤ ½ ln 2, and eʳ − 1."""
     digits, bias, terms, *_ = _format(x)
     limit = (bias + digits + 2) * math.log(2)  # beyond it, the result is zero or infinite
     x = where(x < -limit, -limit, x)
@@ -82,12 +81,26 @@ def exp(x: Traced) -> Any:
     shifted = x * (1 / math.log(2)) + shift
     n = shifted - shift
     r = x - n * LN2_HIGH - n * LN2_LOW
-    tail = polynomial(r, _economised("exp", terms))
+    rise = r + r * r * polynomial(r, _economised("exp", terms))
     # 2ⁿ comes as two factors, so that their product can overflow or be subnormal.
     whole = apply("bits", shifted)
     half = whole >> 1
     first, second = (apply("from_bits", part << digits) for part in (half, whole - half))
-    return (1 + (r + r * r * tail)) * first * second
+    return (1 + rise) * first * second, rise
+
+
+def exp(x: Traced) -> Any:
+    return _exponential(x)[0]
+
+
+def expm1(x: Traced) -> Any:
+    whole, rise = _exponential(x)
+    return where(abs(x) < 0.346, rise, whole - 1)  # where n = 0
+
+
+def tanh(x: Traced) -> Any:
+    fall = expm1(-2 * abs(x))
+    return where(x < 0, fall, -fall) / (2 + fall)
 
 
 def _split(x: Traced) -> tuple[Any, Any, Any]:
@@ -156,31 +169,6 @@ def logaddexp(a: Any, b: Any) -> Any:
     return where(a > b, a, b) + _log1p_to_one(exp(gap))
 
 
-def _far_erfcx(x: Any) -> Any:
-    """Laplace's continued fraction, which is exact from `FAR_TAIL`."""
-    fraction = x
-    for k in range(12, 0, -1):
-        fraction = x + k / 2 / fraction
-    return 1 / math.sqrt(math.pi) / fraction
-
-
-def erfcx(x: Traced) -> Any:
-    return where(x > FAR_TAIL, _far_erfcx(x), exp(x * x) * apply("call:erfc", x))
-
-
-def log_ndtr(x: Traced) -> Any:
-    z = abs(x) * math.sqrt(0.5)
-    tail = apply("call:erfc", z) / 2
-    left = log(where(z > FAR_TAIL, _far_erfcx(z) / 2, tail)) - where(z > FAR_TAIL, z * z, 0.0)
-    return where(x > 0, log1p(-tail), left)
-
-
-def gammasgn(x: Traced) -> Any:
-    """Left of zero, Γ has the sign of sin πx."""
-    turns = x / 2 - apply("call:rint", x / 2)
-    return where((x >= 0) | (turns > 0), 1.0, -1.0)
-
-
 def circle(turns: Traced) -> tuple[Any, Any]:
     """The cosine and sine of 2π·turns, for |turns| ≤ ½: a quarter of the angle, doubled twice."""
     angle = turns * (math.pi / 2)
@@ -191,15 +179,3 @@ def circle(turns: Traced) -> tuple[Any, Any]:
         twice = sine + sine
         cosine, sine = 1 - twice * sine, twice * cosine
     return cosine, sine
-
-
-def digamma(x: Traced) -> Any:
-    """Reflect to the right of zero, climb by ψ(x + 1) = ψ(x) + 1/x, and use Stirling's series."""
-    right = where(x < 0, 1 - x, x)
-    far = right + 10
-    inverse = 1 / (far * far)
-    bernoulli = [1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12]
-    value = log(far) - 0.5 / far - inverse * polynomial(inverse, bernoulli)
-    value = value - sum(1 / (right + k) for k in reversed(range(10)))
-    tangent = apply("call:tan", math.pi * (x - apply("call:rint", x)))
-    return where(x < 0, where(tangent == 0, math.nan, value - math.pi / tangent), value)

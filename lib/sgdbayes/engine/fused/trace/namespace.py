@@ -11,7 +11,15 @@ import numpy as np
 from sgdbayes.core.elimination import Triangle
 from sgdbayes.core.factored import kept_factors
 from sgdbayes.core.namespace import Carry, KeyedMap, Namespace, Rows, RowTerms
-from sgdbayes.engine.fused.trace import control, elementary, elimination, lanes, products, values
+from sgdbayes.engine.fused.trace import (
+    control,
+    elementary,
+    elimination,
+    lanes,
+    products,
+    special,
+    values,
+)
 from sgdbayes.engine.fused.trace.ir import Constant, Kind, Program, TraceError
 from sgdbayes.engine.fused.trace.rows import Layout, Term, TracedRows
 from sgdbayes.engine.fused.trace.sums import fold
@@ -23,10 +31,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log1p": elementary.log1p,
     "logaddexp": elementary.logaddexp,
     "expit": lambda x: 1 / (1 + elementary.exp(-x)),
-    "erfcx": elementary.erfcx,
-    "log_ndtr": elementary.log_ndtr,
-    "gammasgn": elementary.gammasgn,
-    "digamma": elementary.digamma,
+    "expm1": elementary.expm1,
+    "tanh": elementary.tanh,
+    "erfc": special.erfc,
+    "erfcx": special.erfcx,
+    "log_ndtr": special.log_ndtr,
+    "gammaln": special.gammaln,
+    "gammasgn": special.gammasgn,
+    "digamma": special.digamma,
     "abs": operator.abs,
     "logical_not": operator.invert,
     "isfinite": lambda x: abs(x) < math.inf,
@@ -36,11 +48,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "minimum": lambda a, b: where((a < b) | (a != a), a, b),
 }
 C_NAMES = {
-    **{name: name for name in ("sqrt", "expm1", "erf", "erfc")},
-    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: name for name in ("sqrt", "erf", "sin", "cos", "tan", "sinh", "cosh")},
     **{"arc" + name: "a" + name for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "gamma": "tgamma",
-    "gammaln": "lgamma",
 }
 
 
