@@ -161,7 +161,7 @@ def test_equal_entries_may_be_written_differently():
     ("arguments", "message"),
     [
         ((PAIRS, 0, np.eye(2)), "many independent vectors"),
-        ((np.zeros(65), 0, np.eye(65)), "1 to 64 entries"),
+        ((np.zeros(33), 0, np.eye(33)), "1 to 32 entries"),
         (([1, 2], [1, 2, 3], np.eye(2)), "mean must be a scalar or a vector of 2"),
         (([1, 2], 0, [1, 2]), r"cov must be a matrix of shape \(2, 2\)"),
         (([a, np.nan], 0, np.eye(2)), "value holds a NaN"),

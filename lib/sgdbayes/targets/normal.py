@@ -14,7 +14,8 @@ def normal_log_density(value: Any, mean: Any, cov: Any) -> Any:
     Parameters
     ----------
     value : array_like or sympy.Matrix
-        Up to 64 numbers or expressions. With more, plain functions that call LAPACK are better.
+        Up to 32 numbers or expressions. Compiling takes about a second for ten, and up to half a
+        minute at the limit. Beyond it, write plain functions that call LAPACK.
     mean : scalar, array_like or sympy.Matrix
         One for all the entries, or one for each.
     cov : array_like or sympy.Matrix

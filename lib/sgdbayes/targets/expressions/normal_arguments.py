@@ -12,7 +12,7 @@ from sgdbayes.inputs.labels import axis_labels, in_order
 from sgdbayes.targets.expressions.formula import as_array
 from sgdbayes.targets.expressions.normal import NormalLogDensity, NormalTerms
 
-MOST_ENTRIES = 64  # SymPy takes each entry of the covariance in turn, and so does the compiler
+MOST_ENTRIES = 32  # each entry of the covariance is written out, and twice as many take minutes
 ASYMMETRY = 1e-6  # that rounding may leave, in float32 too
 
 
