@@ -59,7 +59,7 @@ test-frameworks: $(call extra,dev) $(call extra,bench) $(call extra,torch)
 	$(BIN)/mypy
 
 test-built: pdf book $(call extra,dev)
-	$(BIN)/python -m pytest tests/built
+	$(PYTEST) tests/built
 
 lint: $(call extra,dev)
 	$(BIN)/ruff check .
