@@ -101,6 +101,14 @@ def compare(name: str) -> str:
 def table() -> Iterator[str]:
     yield "\n**`fit` against long HMC.** The last two columns are the worst over the parameters."
     yield heading(
-        "Data", "Rows", "Dim", "Chose", "Passed", "Gradients", "CPU, s", "Mean, sds", "sd"
+        "Data",
+        "Rows",
+        "Dim",
+        "Chose",
+        "Passed",
+        "Gradients",
+        "CPU, s",
+        "Error of mean, in sds",
+        "Error of sd",
     )
     yield from map(compare, MODELS)

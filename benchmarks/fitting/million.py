@@ -182,7 +182,14 @@ def table() -> Iterator[str]:
     results = {name: in_new_process(measure, name) for name in CONTENDERS}
     (ours, *_), reference = results.values(), results["statsmodels' `Logit`"]
     yield f"\n**To an ESS of {ESS:,}, on {ROWS:,} rows.** The errors are against statsmodels."
-    yield heading("Method", "Seconds", "Over `fit`", "Memory over data", "Mean, sds", "sd")
+    yield heading(
+        "Method",
+        "Seconds",
+        "Time ÷ `fit`'s",
+        "Peak memory ÷ data",
+        "Error of mean, in sds",
+        "Error of sd",
+    )
     for name, (seconds, memory, mean, sd) in results.items():
         yield row(
             *(name, rounded(seconds), f"{seconds / ours.seconds:.1f}", f"{memory:.1f}"),

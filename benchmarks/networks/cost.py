@@ -55,7 +55,12 @@ def table() -> Iterator[str]:
     costs = {case: in_new_process(measure, *case) for case in ((32, 1), (32, 100), (128, 1))}
     yield f"\nFor {costs[32, 1].weights:,} weights, {ROWS:,} rows and {HORIZON} epochs ahead."
     yield heading(
-        "Batch", "Outputs", "Epoch, s", "Products an output", "Epochs an output", "Peak MB"
+        "Batch",
+        "Outputs",
+        "Epoch, s",
+        "Basis vectors per output",
+        "Time per output, in epochs",
+        "Peak MB",
     )
     for (batch_size, outputs), cost in costs.items():
         each = cost.rank / outputs, cost.forecast / cost.epoch / outputs

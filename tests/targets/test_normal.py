@@ -144,15 +144,30 @@ def test_a_start_with_no_positive_definite_matrix_says_so():
         sb.Model.from_sympy(-formula, [a], {b: HEIGHTS})
 
 
+def test_a_kernel_that_rounding_leaves_singular_gets_the_advice_that_cures_it():
+    def run(jitter):
+        smooth = sp.Matrix(10, 10, lambda i, j: sp.exp(-((i - j) ** 2) / length / 500))
+        log_prob = sb.normal_log_density(np.zeros(10), 0, smooth + jitter * sp.eye(10))
+        target = sb.Density.from_sympy(log_prob, length, log_scale=True)
+        return sb.sample(target, sb.MALA(0.1), chains=1, draws=1, warmup=0, seed=0)
+
+    with pytest.raises(ValueError, match=r"It should be .* add to the diagonal"):
+        run(0)
+    assert np.isfinite(run(1e-6).draws).all()
+
+
 def test_labels_are_matched():
     frame = pytest.importorskip("pandas").DataFrame(PAIRS, columns=["u", "v"])
     truth = stats.multivariate_normal.logpdf(PAIRS[0], PAIRS.mean(axis=0), np.cov(PAIRS.T))
     value = sb.normal_log_density(frame.iloc[0, ::-1], frame.mean(), frame.cov())
     assert_allclose(float(value), truth)
+    for vectors in ([v, u], frame.mean()), (frame.mean(), sp.Matrix([v, u])):
+        value = sb.normal_log_density(*vectors, frame.cov()).subs({u: PAIRS[0, 0], v: PAIRS[0, 1]})
+        assert_allclose(float(value), truth)
 
 
 def test_equal_entries_may_be_written_differently():
-    cov = [[2, sp.exp(-((a - b) ** 2))], [sp.exp(-((b - a) ** 2)), 2]]
+    cov = [[2, sp.exp(-0.3 * (a - b) ** 2)], [sp.exp(-(0.1 + 0.2) * (b - a) ** 2), 2]]
     value = sb.normal_log_density([1, 0], 0, cov).subs({a: 1, b: 1})
     assert_allclose(float(value), stats.multivariate_normal.logpdf([1, 0], cov=[[2, 1], [1, 2]]))
 
@@ -169,6 +184,10 @@ def test_equal_entries_may_be_written_differently():
         (([a, b], 0, [[1, 2], [2, 1]]), "cov is not positive definite"),
         (([a, b], 0, sp.MatrixSymbol("K", 2, 2)), "cov can hold only plain Symbols"),
         (([1, 2], 0, [[a, 0], [b, a]]), "If it is a factor"),
+        (([1, 2], 0, [[1, sp.exp(-1e4 / length)], [0, 1]]), "cov must be symmetric"),
+        (([1, 2], 0, [[1, abs(rho)], [rho, 1]]), "cov must be symmetric"),
+        (([1, 2], 0, [[1, sp.Piecewise((rho, u), (0, True))], [0, 1]]), "cov must be symmetric"),
+        (([a, b], 0, [[1, 0.5], [0, 1]]), "cov must be symmetric"),
     ],
 )
 def test_what_is_no_normal_law_is_refused(arguments, message):

@@ -136,8 +136,9 @@ def _check_log_density(run: Run, target: Any, draws: Array) -> None:
         with suppress(Exception):  # a plain function may insist on float32
             error = max(error, float((single - log_prob("float64")).std()))  # terms may cancel
     if error > LARGEST_LOG_PROB_ERROR:
+        remedy = f"{target.formula_hint()} Drop large constants from log_prob and centre the data"
         _warn(
             f"In float32 the log density, of size {size:.3g}, is rounded by about {error:.2g}. "
             "That spoils the accept test, so the draws may follow the wrong law",
-            "Drop large constants from log_prob and centre the data",
+            remedy.lstrip(),
         )

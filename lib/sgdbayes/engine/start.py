@@ -124,7 +124,7 @@ def check_start(xp: ArrayNamespace, target: Target, sampler: Sampler, start: Flo
         if bad := chains_where(~finite):
             is_pole = name == "log_prob" and values[bad[0]] == np.inf
             remedy = lost_value(target, name, start[bad[0]], xp.dtype.name) or (
-                POLE if is_pole else REMEDIES[name] + target.nan_cause()
+                POLE if is_pole else REMEDIES[name] + target.formula_hint()
             )
             if xp.dtype == np.float32:
                 wide = ArrayNamespace(xp.module, xp.special, "float64")

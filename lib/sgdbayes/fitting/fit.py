@@ -229,8 +229,10 @@ class Search:
         return run, faults
 
     def _check(self, run: Run, tolerance: float) -> list[str]:
-        if self.model.dim > MOST_DIMENSIONS or (run.nonfinite_proposals.any()):
-            self.story.append("The chains mixed, with no divergence. Stein's check does not apply.")
+        if self.model.dim > MOST_DIMENSIONS or run.nonfinite_proposals.any():
+            is_wide = self.model.dim > MOST_DIMENSIONS
+            case = "to over 1,000 parameters" if is_wide else "where proposals leave the support"
+            self.story.append(f"The chains mixed. Stein's check does not apply {case}.")
             return []
         try:
             check = stein.check_draws(self.model, run._as_sampled().draws, tolerance)

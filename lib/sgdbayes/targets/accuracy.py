@@ -23,7 +23,7 @@ def lost_value(target: Target, name: str, point: Floats, dtype: str) -> str | No
     if exact := target.exact_function(name):
         truth = exact(point).astype(float)
         if (np.abs(truth) < np.finfo(dtype).max).all():
-            return f"It should be {truth.squeeze()}. {REWRITE}."
+            return f"It should be {truth.squeeze()}. {REWRITE}.{target.formula_hint()}"
     return None
 
 
@@ -66,6 +66,7 @@ def wrong_value(
                     f"the {NAMES[name]} is off by {errors[is_wrong].max():.2g}: at {_shown(point)} "
                     f"it is {values[index].squeeze()} and should be {truth.squeeze()}. {REWRITE}"
                     + ("; or use dtype='float64'." if dtype == "float32" else ".")
+                    + target.formula_hint()
                 )
     return None
 

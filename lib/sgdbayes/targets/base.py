@@ -80,8 +80,8 @@ class Target(ABC):
         """Why it is known to have no finite integral."""
         return None
 
-    def nan_cause(self) -> str:
-        """A sentence to add to a complaint of NaN, if its formula has a likely cause."""
+    def formula_hint(self) -> str:
+        """What to add to a complaint of NaN or rounding, if its formula has a likely cause."""
         return ""
 
     def exact_function(self, name: str) -> "Evaluator | None":

@@ -8,8 +8,11 @@ def normal_log_density(value: Any, mean: Any, cov: Any) -> Any:
 
     SymPy's own inverse of a matrix grows too long to use beyond a few rows. This term inverts
     ``cov`` in numbers at each step, inside the compiled kernel. It suits a small Gaussian process,
-    correlated effects in a prior, or several responses in one example. The density counts as zero
-    where ``cov`` is not positive definite.
+    correlated effects in a prior, or several responses in one example. It is NaN where ``cov`` is
+    not positive definite, and a sampler rejects such a proposal.
+
+    For a model with missing responses, fill in any number, and choose among the marginal laws by a
+    ``Piecewise`` on a column that marks them.
 
     Parameters
     ----------
@@ -20,7 +23,7 @@ def normal_log_density(value: Any, mean: Any, cov: Any) -> Any:
         One for all the entries, or one for each.
     cov : array_like or sympy.Matrix
         The symmetric covariance, of numbers or expressions. Labels that pandas gives to these
-        three are matched.
+        three are matched with each other, and with the names of symbols in ``value`` or ``mean``.
 
     Examples
     --------

@@ -188,7 +188,7 @@ def _require_one_meaning(name: str, expression: Any, parameters: Parameters) -> 
 
 
 def _lacks_hessian(expression: Any, position: list[Any]) -> bool:
-    """Whether the parameters meet a kink or a normal law. The data alone may."""
+    """Whether it has a kink or a normal law. One in the data alone does not count."""
     return any(
         (part.cond if node.is_Piecewise else part).has(*position)
         for node in expression.atoms(*KINKS, NormalTerms)

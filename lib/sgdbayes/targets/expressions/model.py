@@ -15,7 +15,7 @@ from sgdbayes.targets.data import RowSums, log_gaussian_constant
 from sgdbayes.targets.design import cache_tiles
 from sgdbayes.targets.expressions.formula import count_operations
 from sgdbayes.targets.expressions.loss import Programs, Structure, derive, hessian, read_data
-from sgdbayes.targets.expressions.normal import nan_cause
+from sgdbayes.targets.expressions.normal import formula_hint
 from sgdbayes.targets.expressions.parameters import Parameters
 from sgdbayes.targets.expressions.program import Program
 from sgdbayes.targets.laplace import Growth, LaplaceFrame
@@ -120,8 +120,8 @@ class ExpressionModel(Model):
         parts = self._programs.prior, self._programs.scalars, self._programs.terms
         return sum(count_operations(x.shared, x.outputs) for x in parts)
 
-    def nan_cause(self) -> str:
-        return nan_cause(self._programs.loss[1:], self._programs.penalty[1:])
+    def formula_hint(self) -> str:
+        return formula_hint(self._programs.loss[1:], self._programs.penalty[1:])
 
     def default_start(self, seed: int) -> Floats:
         return self.start.copy()
@@ -136,11 +136,12 @@ class ExpressionModel(Model):
             raise ValueError(
                 f"loss is not finite in {bad.size:,} of the {self.n:,} rows at the start, {place}. "
                 f"It is {losses[bad[0]]} in row {bad[0]}, where {row}. Mend such rows, give them "
-                f"a case in a Piecewise, or pass another start.{self.nan_cause()}"
+                f"a case in a Piecewise, or pass another start.{self.formula_hint()}"
             )
         if not np.isfinite(self.log_prob(self.start)):
             raise ValueError(
-                f"The prior is zero or infinite at {place}. Pass another start.{self.nan_cause()}"
+                f"The prior is zero or infinite at {place}. Pass another start."
+                + self.formula_hint()
             )
 
     # The prior.

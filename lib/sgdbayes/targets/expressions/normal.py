@@ -17,13 +17,13 @@ from sgdbayes.targets.expressions.exact import Evaluator
 from sgdbayes.targets.expressions.primitives import Primitive
 
 INDEFINITE = (
-    " A normal law gives NaN where its cov is not positive definite. Declare a variance positive, "
-    "and add a little to the diagonal of a smooth kernel."
+    " A normal law needs a cov that is positive definite by more than rounding. Declare a variance "
+    "positive, and add to the diagonal of a smooth kernel."
 )
 
 
-def nan_cause(*programs: tuple[list[tuple[Any, Any]], list[Any]]) -> str:
-    """What to add to a complaint that one of these is NaN."""
+def formula_hint(*programs: tuple[list[tuple[Any, Any]], list[Any]]) -> str:
+    """What to add to a complaint about the values of these."""
     formulas = (x for shared, outputs in programs for x in [*dict(shared).values(), *outputs])
     return INDEFINITE * any(x.has(NormalTerms) for x in formulas)
 

@@ -8,7 +8,7 @@ import sympy
 
 from sgdbayes.core.linalg import has_cholesky
 from sgdbayes.inputs import validation
-from sgdbayes.inputs.labels import axis_labels, in_order
+from sgdbayes.inputs.labels import Labels, axis_labels, distinct, in_order
 from sgdbayes.targets.expressions.formula import as_array
 from sgdbayes.targets.expressions.normal import NormalLogDensity, NormalTerms
 
@@ -18,8 +18,8 @@ ASYMMETRY = 1e-6  # that rounding may leave, in float32 too
 
 def log_density(value: Any, mean: Any, cov: Any) -> Any:
     n = np.size(value)
-    if names := next((x for each in (value, mean, cov) for x in axis_labels(each, n) if x), None):
-        mean = in_order(mean, names, name="mean")
+    if names := _names(n, value, mean, cov):
+        value, mean = in_order(value, names, name="value"), in_order(mean, names, name="mean")
         cov = in_order(cov, names, square=True, name="cov")
     value, mean, cov = map(_entries, ("value", "mean", "cov"), (value, mean, cov))
     if not 0 < n <= MOST_ENTRIES or n != max(value.shape, default=1):
@@ -31,11 +31,28 @@ def log_density(value: Any, mean: Any, cov: Any) -> Any:
     if mean.size not in (1, n) or mean.size != max(mean.shape, default=1):
         raise ValueError(f"mean must be a scalar or a vector of {n}, not of shape {mean.shape}.")
     if cov.shape != (n, n):
-        raise ValueError(f"cov must be a matrix of shape {n, n}, not {cov.shape}.")
-    _require_symmetric(cov)
-    if all(x.is_number for x in cov.flat) and not has_cholesky(cov.astype(float)):
+        raise ValueError(
+            f"cov must be a matrix of shape {n, n}, not {cov.shape}. For independent entries, "
+            "pass sympy.diag(*variances)."
+        )
+    if not all(x.is_number for x in cov.flat):
+        _require_symmetric(cov)
+    elif not has_cholesky(validation.symmetric("cov", cov.astype(float))):
         raise ValueError("cov is not positive definite. If rounding did that, raise its diagonal.")
     return NormalLogDensity(NormalTerms(*cov[np.tril_indices(n)], *value.ravel() - mean.ravel()))
+
+
+def _names(n: int, *arguments: Any) -> Labels:
+    """The order of the entries: that of symbols which the labels name, or else the first labels."""
+    labels = [x for each in arguments for x in axis_labels(each, n) if x]
+    known = {label.lower() for axis in labels for label in axis}
+    for vector in (np.array(x, dtype=object).ravel() for x in arguments[:2]):
+        names = distinct(vector)
+        if len(names) == n and any(
+            isinstance(x, sympy.Symbol) and x.name.lower() in known for x in vector
+        ):
+            return names
+    return labels[0] if labels else ()
 
 
 def _entries(name: str, given: Any) -> Any:
@@ -50,16 +67,18 @@ def _entries(name: str, given: Any) -> Any:
 
 
 def _require_symmetric(cov: Any) -> None:
-    """Equal entries may be written differently, so compare them at an arbitrary point."""
-    unlike = np.argwhere(np.tril(cov != cov.T)).tolist()
-    symbols = sympy.ordered(set().union(*(x.free_symbols for x in cov.flat))) if unlike else ()
-    point = {x: sympy.Float(1 + math.sin(1 + index) / 2) for index, x in enumerate(symbols)}
-    for i, j in unlike:
-        below, above, *variances = (
-            complex(cov[place].xreplace(point)) for place in ((i, j), (j, i), (i, i), (j, j))
-        )
-        if abs(below - above) > ASYMMETRY * abs(math.prod(variances)) ** 0.5:
+    for i, j in np.argwhere(np.tril(cov != cov.T)).tolist():
+        below, above = cov[i, j], cov[j, i]
+        if not (_are_alike(below, above) or _are_alike(below.expand(), above.expand())):
             raise ValueError(
-                f"cov must be symmetric, but it has {cov[i, j]} at {i, j} and {cov[j, i]} at "
-                f"{j, i}. If it is a factor L, pass L·Lᵀ."
+                f"cov must be symmetric, but it has {below} at {i, j} and {above} at {j, i}. "
+                "Fill in both halves alike. If it is a factor L, pass L·Lᵀ."
             )
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Whether they are one formula, but for the rounding of its numbers."""
+    if first.is_Number and second.is_Number:
+        return math.isclose(first, second, rel_tol=ASYMMETRY)
+    is_same_shape = first.func == second.func and len(first.args) == len(second.args) > 0
+    return first == second or (is_same_shape and all(map(_are_alike, first.args, second.args)))

@@ -24,7 +24,7 @@ from sgdbayes.targets.expressions.formula import (
 )
 from sgdbayes.targets.expressions.identities import without_synonyms
 from sgdbayes.targets.expressions.model import ExpressionModel
-from sgdbayes.targets.expressions.normal import nan_cause
+from sgdbayes.targets.expressions.normal import formula_hint
 from sgdbayes.targets.expressions.parameters import Parameters, declared_sign, require_scalar
 from sgdbayes.targets.expressions.primitives import Choose
 from sgdbayes.targets.expressions.stable import stable
@@ -61,8 +61,8 @@ class ExpressionDensity(Density):
     def operations(self) -> int:  # type: ignore[override]
         return count_operations(*self._programs["gradient"])
 
-    def nan_cause(self) -> str:
-        return nan_cause(self._programs["log_prob"])
+    def formula_hint(self) -> str:
+        return formula_hint(self._programs["log_prob"])
 
     def exact_function(self, name: str) -> Evaluator | None:
         formulas = self._programs.get("gradient" if name == "grad" else name)
