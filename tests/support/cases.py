@@ -39,6 +39,8 @@ PAIRS = sb.Model.from_sympy(
     {time: SIZES, dose: TALL[:, 0]},
     log_prior=sb.normal_log_density([y, z], 1, COV),
 )
+KERNEL = sp.Matrix(5, 5, lambda i, j: sp.exp(y - abs(i - j) * sp.exp(x)))
+PROCESS = sb.Density.from_sympy(sb.normal_log_density(TALL[:5, 0], 0, KERNEL) - x**2 - y**2, [x, y])
 FULL_GRADIENT = {
     "Metropolis": sb.Metropolis(0.15),
     "MALA": sb.MALA(0.2),
@@ -107,6 +109,7 @@ CASES = {
     "MALA on a formula": (WEIBULL, sb.MALA(0.02)),
     "SGD on a formula": (WEIBULL, sb.SGD(0.01, 9)),
     "a normal law in a loss and a prior": (PAIRS, sb.MALA(0.02)),
+    "a Gaussian process": (PROCESS, sb.HMC(0.3, 3)),
     "a diffusion": (
         sb.Diffusion.from_sympy([-x, x - y**3], [[1, y, 0], [sp.cos(x), 0, 0.5]], [x, y]),
         sb.EulerMaruyama(0.05),

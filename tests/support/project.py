@@ -39,4 +39,5 @@ class Environment:
         return done.stdout
 
     def install(self, *requirements):
-        self.python("-m", "pip", "install", "-c", ROOT / "requirements.lock", *requirements)
+        lock = ROOT / "requirements.lock"
+        self.python("-m", "pip", "install", "--no-compile", "-c", lock, *requirements)
