@@ -177,6 +177,7 @@ def test_equal_entries_may_be_written_differently():
     [
         ((PAIRS, 0, np.eye(2)), "many independent vectors"),
         ((np.zeros(33), 0, np.eye(33)), "1 to 32 entries"),
+        ((np.zeros(33), 0, "the size is refused before this is read"), "1 to 32 entries"),
         (([1, 2], [1, 2, 3], np.eye(2)), "mean must be a scalar or a vector of 2"),
         (([1, 2], 0, [1, 2]), r"cov must be a matrix of shape \(2, 2\)"),
         (([a, np.nan], 0, np.eye(2)), "value holds a NaN"),

@@ -17,17 +17,17 @@ ASYMMETRY = 1e-6  # that rounding may leave, in float32 too
 
 
 def log_density(value: Any, mean: Any, cov: Any) -> Any:
-    n = np.size(value)
+    n, shape = np.size(value), np.shape(value)
+    if not 0 < n <= MOST_ENTRIES or n != max(shape, default=1):
+        raise ValueError(
+            f"value must be a vector of 1 to {MOST_ENTRIES} entries, not of shape {shape}. "
+            "For many independent vectors, give one to Model.from_sympy as an example's loss. For "
+            "a longer one, pass plain functions to Density."
+        )
     if names := _names(n, value, mean, cov):
         value, mean = in_order(value, names, name="value"), in_order(mean, names, name="mean")
         cov = in_order(cov, names, square=True, name="cov")
     value, mean, cov = map(_entries, ("value", "mean", "cov"), (value, mean, cov))
-    if not 0 < n <= MOST_ENTRIES or n != max(value.shape, default=1):
-        raise ValueError(
-            f"value must be a vector of 1 to {MOST_ENTRIES} entries, not of shape {value.shape}. "
-            "For many independent vectors, give one to Model.from_sympy as an example's loss. For "
-            "a longer one, pass plain functions to Density."
-        )
     if mean.size not in (1, n) or mean.size != max(mean.shape, default=1):
         raise ValueError(f"mean must be a scalar or a vector of {n}, not of shape {mean.shape}.")
     if cov.shape != (n, n):
