@@ -229,8 +229,8 @@ class Search:
         return run, faults
 
     def _check(self, run: Run, tolerance: float) -> list[str]:
-        if self.model.dim > MOST_DIMENSIONS or run.nonfinite_proposals.any():
-            is_wide = self.model.dim > MOST_DIMENSIONS
+        is_wide = self.model.dim > MOST_DIMENSIONS
+        if is_wide or run.nonfinite_proposals.any():
             case = "to over 1,000 parameters" if is_wide else "where proposals leave the support"
             self.story.append(f"The chains mixed. Stein's check does not apply {case}.")
             return []

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
-from sympy import preorder_traversal
 
 from sgdbayes.core.namespace import Array, Namespace
 from sgdbayes.targets.expressions.primitives import Primitive
@@ -94,11 +93,14 @@ def evaluator(
     return evaluate
 
 
+def all_formulas(shared: list[tuple[Any, Any]], reduced: list[Any]) -> list[Any]:
+    """Those of a program's steps and of its outputs."""
+    return [*(formula for _, formula in shared), *reduced]
+
+
 def count_operations(shared: list[tuple[Any, Any]], reduced: list[Any]) -> int:
     """About how many array operations a program takes."""
-    nodes = (
-        x for formula in [*dict(shared).values(), *reduced] for x in preorder_traversal(formula)
-    )
+    nodes = (x for each in all_formulas(shared, reduced) for x in sympy.preorder_traversal(each))
     return sum(getattr(x, "operations", None) or max(1, len(x.args) - 1) for x in nodes if x.args)
 
 

@@ -121,7 +121,7 @@ class ExpressionModel(Model):
         return sum(count_operations(x.shared, x.outputs) for x in parts)
 
     def formula_hint(self) -> str:
-        return formula_hint(self._programs.loss[1:], self._programs.penalty[1:])
+        return formula_hint(self._programs.loss.outputs + self._programs.penalty.outputs)
 
     def default_start(self, seed: int) -> Floats:
         return self.start.copy()

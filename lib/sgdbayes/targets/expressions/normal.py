@@ -22,9 +22,8 @@ INDEFINITE = (
 )
 
 
-def formula_hint(*programs: tuple[list[tuple[Any, Any]], list[Any]]) -> str:
+def formula_hint(formulas: list[Any]) -> str:
     """What to add to a complaint about the values of these."""
-    formulas = (x for shared, outputs in programs for x in [*dict(shared).values(), *outputs])
     return INDEFINITE * any(x.has(NormalTerms) for x in formulas)
 
 

@@ -16,6 +16,7 @@ from sgdbayes.targets.diffusion import Coefficients, Diffusion
 from sgdbayes.targets.expressions.derivative import derivative
 from sgdbayes.targets.expressions.exact import Evaluator
 from sgdbayes.targets.expressions.formula import (
+    all_formulas,
     as_array,
     coordinates,
     count_operations,
@@ -54,15 +55,14 @@ class ExpressionDensity(Density):
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]
-        shared, outputs = self._programs["log_prob"]
-        return Traits(is_entire=all(map(is_entire, [*(x for _, x in shared), *outputs])))
+        return Traits(is_entire=all(map(is_entire, all_formulas(*self._programs["log_prob"]))))
 
     @cached_property
     def operations(self) -> int:  # type: ignore[override]
         return count_operations(*self._programs["gradient"])
 
     def formula_hint(self) -> str:
-        return formula_hint(self._programs["log_prob"])
+        return formula_hint(all_formulas(*self._programs["log_prob"]))
 
     def exact_function(self, name: str) -> Evaluator | None:
         formulas = self._programs.get("gradient" if name == "grad" else name)
